@@ -1,0 +1,14 @@
+from .beliefs.belief import Belief as Belief
+from .beliefs.storage import load_belief as load_belief
+from .errors import InputError as InputError
+from .fitting.fit import fit as fit
+from .generative.model import model as model
+from .problem.counts import Counts as Counts
+from .problem.loading import load_problem as load_problem
+from .problem.logs import read_log as read_log
+from .problem.problem import Problem as Problem
+from .problem.solve import Solution as Solution
+from .problem.solve import solve as solve
+from .report.report import Report as Report
+from .report.report import check as check
+from .sampling.posterior import sample as sample

@@ -1,0 +1,30 @@
+"""The error that bad input raises, and the phrases that its messages share."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the place and the remedy."""
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    """The first few names, for a message."""
+    shown = ", ".join(names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def unknown(kind: str, name: str, known: Sequence[str]) -> str:
+    """Say that `name` is no known `kind`, and what might have been meant."""
+    folded = {candidate.casefold(): candidate for candidate in known}
+    near = get_close_matches(name.casefold(), folded, n=1, cutoff=0.7)
+    hint = f"Did you mean {folded[near[0]]!r}? " if near else ""
+    choices = f"Use one of: {listing(known)}." if known else "None is defined."
+    return f"unknown {kind} {name!r}. {hint}{choices}"
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    """`value` as an int, or an error if it is not a whole number of at least `least`."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+        raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+    return int(value.__index__())

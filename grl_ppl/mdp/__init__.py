@@ -1,0 +1,1 @@
+"""Rows and successors, Bellman solvers and policy losses."""

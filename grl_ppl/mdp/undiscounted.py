@@ -1,0 +1,88 @@
+"""Discount 1: whether the optimal values are finite, and where policy iteration can start.
+
+Both depend only on which edges are possible. An *end component* is a set of pairs within which a
+policy can stay for ever (de Alfaro 1997). Values are finite when no end component pays more than
+nothing on average, and every state can reach a terminal state or an end component without rewards.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+from scipy.sparse import csgraph
+
+from grl_ppl.arrays import Bools, Ints
+from grl_ppl.mdp.layout import KNOWN, REST, Layout
+
+
+class InfiniteValueError(Exception):
+    """The optimal value of `state` is not finite."""
+
+    def __init__(self, state: int, *, gains: bool) -> None:
+        super().__init__(state)
+        self.state = state
+        self.gains = gains
+        """True if reward can be collected for ever, False if the process can never end."""
+
+
+def _graph(size: int, sources: Ints, targets: Ints) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(sources)), (sources, targets)), shape=(size, size))
+
+
+def end_components(mdp: Layout, pairs: Bools) -> Bools:
+    """(S, A) those of `pairs` that lie in an end component made of `pairs`."""
+    while True:
+        kept = pairs.ravel()[mdp.pair]
+        graph = _graph(len(pairs), mdp.state[kept], mdp.next_state[kept])
+        _, component = csgraph.connected_components(graph, connection="strong")
+        leaves = mdp.sum_by_pair(component[mdp.state] != component[mdp.next_state]) > 0
+        if not (pairs & leaves).any():
+            return pairs
+        pairs = pairs & ~leaves
+
+
+def unrewarded_cycles(mdp: Layout) -> Bools:
+    """(S, A) the pairs with which a policy can go on for ever and collect nothing."""
+    return end_components(mdp, mdp.available & (mdp.sum_by_pair(mdp.reward != 0) == 0))
+
+
+def _toward(mdp: Layout, goals: Bools) -> Ints:
+    """(S,) a next state on a shortest path to `goals`: S at a goal, negative if there is none."""
+    size = len(goals)
+    sources = np.append(mdp.next_state, np.full(goals.sum(), size))
+    backward = _graph(size + 1, sources, np.append(mdp.state, np.flatnonzero(goals)))
+    return csgraph.breadth_first_order(backward, size)[1][:size].astype(np.int64)
+
+
+def _refuse_endless_gain(mdp: Layout) -> None:
+    """Find the best long-run average reward by a linear program over stationary flows.
+
+    A Dirichlet row can put nearly all its mass on any outcome, so each of its edges is a choice.
+    """
+    edges = np.flatnonzero(end_components(mdp, mdp.available).ravel()[mdp.pair])
+    if not (mdp.reward[edges] > 0).any():
+        return
+    owner = np.where(mdp.parameter[edges] == KNOWN, mdp.pair[edges], -1 - edges)
+    _, first, choice = np.unique(owner, return_index=True, return_inverse=True)
+    weight, shape = mdp.known[edges], (mdp.shape[0], len(first))
+    outflow = sparse.csr_array((weight, (mdp.state[edges], choice)), shape=shape)
+    inflow = sparse.csr_array((weight, (mdp.next_state[edges], choice)), shape=shape)
+    reward = np.bincount(choice, weight * mdp.reward[edges]) / np.abs(mdp.reward[edges]).max()
+    best = linprog(-reward, A_eq=outflow - inflow, b_eq=np.zeros(shape[0]), bounds=(0, 1))
+    if best.x is not None and reward @ best.x > 1e-12:
+        paying = edges[first[np.argmax(reward * best.x)]]
+        raise InfiniteValueError(int(mdp.state[paying]), gains=True)
+
+
+def without_discount(mdp: Layout) -> Layout:
+    """Fill in where `mdp` can rest, and a first policy that is sure to get there."""
+    _refuse_endless_gain(mdp)
+    can_rest = ~mdp.available.any(1) | unrewarded_cycles(mdp).any(1)
+    step = _toward(mdp, can_rest)
+    if (step < 0).any():
+        raise InfiniteValueError(int(np.argmax(step < 0)), gains=False)
+    nearer = mdp.sum_by_pair(mdp.next_state == step[mdp.state])
+    ended = _toward(mdp, mdp.sum_by_pair(mdp.reward != 0).any(1)) < 0
+    policy = np.where(can_rest | ended, REST, nearer.argmax(1))
+    return replace(mdp, can_rest=can_rest | ended, ended=ended, first_policy=policy)

@@ -1,0 +1,1 @@
+"""Problems, and the files, arrays, environments and logs that they come from."""

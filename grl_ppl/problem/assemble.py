@@ -1,0 +1,159 @@
+"""From a table of possible transitions to a Problem: the last step of every builder."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from grl_ppl.arrays import Bools, Floats, Ints
+from grl_ppl.mdp.groups import Groups
+from grl_ppl.mdp.layout import KNOWN, REST, Layout
+from grl_ppl.mdp.undiscounted import InfiniteValueError, without_discount
+from grl_ppl.problem.problem import Problem, SharedRow
+from grl_ppl.problem.validation import Place, PlacedError, numbers, probabilities
+
+OWN = -2
+"""The `source` of an edge that belongs to its pair's own unknown row."""
+
+
+class Edges(NamedTuple):
+    """Possible transitions, in any order. Every field is (E,)."""
+
+    state: Ints
+    action: Ints
+    next_state: Ints
+    source: Ints
+    """OWN, KNOWN, or a position among all the shared rows' outcomes."""
+    weight: Floats
+    """The concentration of an OWN edge, or the probability of a KNOWN one."""
+    reward: Floats
+
+
+def assemble(
+    states: tuple[str, ...],
+    actions: tuple[str, ...],
+    edges: Edges,
+    *,
+    discount: float | None,
+    start: Floats,
+    terminal: Bools,
+    shared: Sequence[tuple[SharedRow, Floats]] = (),
+) -> Problem:
+    """A problem with no expert and no truth. `shared` pairs each row with its concentrations."""
+    shape = len(states), max(len(actions), 1)
+    order = np.lexsort((edges.source, edges.next_state, edges.action, edges.state))
+    state, action, next_state, source, weight, reward = (column[order] for column in edges)
+    pair = state * shape[1] + action
+    outcomes = np.bincount(pair, minlength=shape[0] * shape[1])
+    available = outcomes.reshape(shape) > 0
+    stuck = ~available.any(1) & ~terminal
+    if stuck.any():
+        raise PlacedError(
+            ("transitions",),
+            f"nothing leads out of state {states[stuck.argmax()]!r}. Give it transitions, or list "
+            "it under terminal.",
+        )
+
+    certain = outcomes[pair] == 1
+    own = (source == OWN) & ~certain
+    parameter = np.where(source >= 0, own.sum() + source, KNOWN)
+    parameter[own] = np.arange(own.sum())
+    shared_rows = [np.full(len(alpha), available.size + i) for i, (_, alpha) in enumerate(shared)]
+    mdp = Layout(
+        state,
+        action,
+        next_state,
+        parameter,
+        known=np.where((source == KNOWN) & ~certain, weight, 1.0),
+        reward=reward,
+        discount=np.float64(_discount(discount, rewarded=bool(reward.any())) or 0),
+        available=available,
+        can_rest=terminal,
+        ended=terminal,
+        first_policy=np.where(terminal, REST, available.argmax(1)),
+        dense=len(state) == available.size * shape[0]
+        and np.array_equal(pair * shape[0] + next_state, np.arange(len(state))),
+    )
+    return Problem(
+        states,
+        actions,
+        with_finite_values(mdp, states),
+        rows=Groups.of(np.concatenate([pair[own], *shared_rows])),
+        prior=np.concatenate([weight[own], *(alpha for _, alpha in shared)]),
+        shared=tuple(row for row, _ in shared),
+        discount=None if discount is None else float(mdp.discount),
+        start=probabilities(("start",), start),
+        opinions=np.zeros(shape),
+    )
+
+
+def _discount(discount: float | None, *, rewarded: bool) -> float | None:
+    if discount is None:
+        if rewarded:
+            raise PlacedError(("discount",), "rewards need a discount. Give one from 0 to 1.")
+        return None
+    if (value := float(numbers("discount", discount, (), signed=True))) < 0 or value > 1:
+        raise PlacedError(("discount",), f"{value:g} is out of range. Give one from 0 to 1.")
+    return value
+
+
+def with_finite_values(mdp: Layout, states: Sequence[str]) -> Layout:
+    """Prepare a layout for discount 1, or say why its values are infinite."""
+    try:
+        return without_discount(mdp) if mdp.discount == 1 else mdp
+    except InfiniteValueError as error:
+        name = states[error.state]
+        reason = (
+            f"the reward in state {name!r} can be collected for ever"
+            if error.gains
+            else f"from state {name!r} the process never ends"
+        )
+        raise PlacedError(
+            ("discount",),
+            f"at discount 1 the values are infinite: {reason}. Use a discount below 1, or make "
+            "every such path reach a terminal state.",
+        ) from None
+
+
+def with_truth(
+    problem: Problem,
+    place: Place,
+    table: tuple[Ints, Ints, Ints, Floats],
+    shared: Sequence[Floats] = (),
+) -> Problem:
+    """Add the true θ from (state, action, next state, probability) columns and the shared rows.
+
+    The table must cover every pair that has an unknown row of its own, and may repeat the others.
+    """
+    mdp = problem.mdp
+    state, action, next_state, probability = (column[table[3] > 0] for column in table)
+
+    def refuse(s: int, a: int, message: str) -> PlacedError:
+        return PlacedError((*place, problem.states[s], *problem.actions[a : a + 1]), message)
+
+    edge, explanations = problem.find_edges(state, action, next_state)
+    for i in np.flatnonzero(explanations == 0)[:1]:
+        raise refuse(
+            state[i],
+            action[i],
+            f"the truth leads to {problem.states[next_state[i]]!r}, which the problem calls "
+            "impossible. Allow that transition, or correct the truth.",
+        )
+    given = np.bincount(edge, probability, len(mdp.state))
+    own = (mdp.parameter != KNOWN) & (mdp.parameter < problem.first_shared)
+    listed = (mdp.sum_by_pair(given) > 0).ravel()[mdp.pair]
+    for e in np.flatnonzero(own & ~listed)[:1]:
+        raise refuse(mdp.state[e], mdp.action[e], "this unknown row has no truth. Give it one.")
+
+    truth = np.concatenate([given[own], *shared])
+    first, _ = problem.find_edges(mdp.state, mdp.action, mdp.next_state)
+    implied = np.bincount(first, mdp.probabilities(truth), len(given))
+    for e in np.flatnonzero(listed & (np.abs(implied - given) > 1e-6))[:1]:
+        raise refuse(
+            mdp.state[e],
+            mdp.action[e],
+            "the truth differs from this pair's known or shared row. Leave it out, or give the "
+            "pair a prior.",
+        )
+    return replace(problem, truth=truth)

@@ -1,0 +1,154 @@
+"""How often each transition was seen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from grl_ppl.arrays import Floats, Ints
+from grl_ppl.errors import InputError, listing
+from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.problem.problem import Problem
+from grl_ppl.problem.validation import numbers
+
+MOST_COUNT = 1e13
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Counts:
+    """Transitions seen in a problem. Add two with `+`; `numpy.asarray` gives (S, A, S)."""
+
+    problem: Problem
+    by_edge: Floats
+    """(E,) in the order of the problem's layout."""
+    unused_columns: tuple[str, ...] = ()
+    """The columns of the log that were not read."""
+
+    @property
+    def total(self) -> float:
+        """The number of transitions."""
+        return float(self.by_edge.sum())
+
+    @property
+    def by_parameter(self) -> Floats:
+        """(D,) how often each outcome of each unknown row was seen."""
+        parameter = self.problem.mdp.parameter
+        unknown = parameter != KNOWN
+        seen = np.bincount(parameter[unknown], self.by_edge[unknown], len(self.problem.prior))
+        return seen.astype(float)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A log with one line for each transition that was seen, and its `count`."""
+        problem, seen = self.problem, np.flatnonzero(self.by_edge)
+        states = np.array(problem.states, dtype=object)
+        columns = {"state": states[problem.mdp.state[seen]]}
+        if problem.actions:
+            columns["action"] = np.array(problem.actions, dtype=object)[problem.mdp.action[seen]]
+        columns["next_state"] = states[problem.mdp.next_state[seen]]
+        return pd.DataFrame(columns | {"count": self.by_edge[seen]})
+
+    def __add__(self, other: "CountsLike") -> "Counts":
+        return Counts(self.problem, self.by_edge + as_counts(self.problem, other).by_edge)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        mdp = self.problem.mdp
+        dense = np.zeros((*mdp.shape, mdp.shape[0]), dtype)
+        np.add.at(dense, (mdp.state, mdp.action, mdp.next_state), self.by_edge.astype(dense.dtype))
+        return dense
+
+    def __repr__(self) -> str:
+        return f"<Counts: {self.total:,.0f} transitions in {self.problem.name}>"
+
+
+type CountsLike = Counts | ArrayLike | None
+
+
+def as_counts(problem: Problem, given: CountsLike) -> Counts:
+    """Counts for `problem` from None, an (S, A, S) array, or the counts of a like problem."""
+    if given is None:
+        return Counts(problem, np.zeros(len(problem.mdp.state)))
+    if isinstance(given, Counts):
+        return _moved(problem, given)
+    if isinstance(given, str | pd.DataFrame) or hasattr(given, "__fspath__"):
+        raise InputError("counts: this looks like a log. Read it with read_log(log, problem).")
+    states, actions = problem.mdp.shape
+    shapes = [(states, actions, states), *([(states, states)] if actions == 1 else [])]
+    dense = numbers("counts", given, *shapes).reshape(shapes[0])
+    seen = state, action, next_state = np.nonzero(dense)
+    return tally(
+        problem, *seen, dense[seen], lambda i: f"counts[{state[i]}, {action[i]}, {next_state[i]}]"
+    )
+
+
+def _moved(problem: Problem, counts: Counts) -> Counts:
+    """Match by name, so that counts read for one problem serve its variants."""
+    old = counts.problem
+    if old.mdp is problem.mdp:
+        return replace(counts, problem=problem)
+    frame = counts.to_frame()
+    frame["action"] = frame.get("action")
+    state, action, next_state = (
+        np.array([problem.number(kind, label) for label in frame[column]], dtype=np.int64)
+        for kind, column in (("state", "state"), ("action", "action"), ("state", "next_state"))
+    )
+    return tally(problem, state, action, next_state, frame["count"].to_numpy(), lambda _: "counts")
+
+
+def tally(
+    problem: Problem,
+    state: Ints,
+    action: Ints,
+    next_state: Ints,
+    count: Floats,
+    place: Callable[[int], str],
+) -> Counts:
+    """Add up transitions given by number. `place` says where entry i came from."""
+    edge = explaining_edges(problem, state, action, next_state, count, place)
+    seen = count > 0
+    return Counts(problem, np.bincount(edge[seen], count[seen], len(problem.mdp.state)) + 0.0)
+
+
+def explaining_edges(
+    problem: Problem,
+    state: Ints,
+    action: Ints,
+    next_state: Ints,
+    count: Floats,
+    place: Callable[[int], str],
+) -> Ints:
+    """The one edge that explains each transition with a count above 0."""
+    edge, explanations = problem.find_edges(state, action, next_state)
+    for i in np.flatnonzero((explanations != 1) & (count > 0))[:1]:
+        reason = _unexplained(problem, state[i], action[i], next_state[i], explanations[i])
+        raise InputError(f"{place(int(i))}: {reason}")
+    for i in np.flatnonzero(count > MOST_COUNT)[:1]:
+        raise InputError(f"{place(int(i))}: {count[i]:g} is too many. Give at most {MOST_COUNT:g}.")
+    return edge
+
+
+def _unexplained(problem: Problem, state: int, action: int, next_state: int, ways: int) -> str:
+    pair, target = problem.describe(state, action), problem.states[next_state]
+    if ways:
+        return (
+            f"{ways} outcomes of a shared row lead from {pair} to {target}, so this transition "
+            "does not say which one happened. Give that pair a row of its own, or leave all of "
+            "its transitions out of the log."
+        )
+    if not problem.available[state].any():
+        return (
+            f"state {problem.states[state]!r} is terminal, so nothing follows it. Remove this "
+            "transition, or take the state out of terminal."
+        )
+    if not problem.available[state, action]:
+        return (
+            f"action {problem.actions[action]!r} is not available in state "
+            f"{problem.states[state]!r}. Correct the log, or give that pair transitions."
+        )
+    possible = [problem.states[n] for n in problem.mdp.next_state[problem.edges_of(state, action)]]
+    return (
+        f"the problem calls {pair} -> {target} impossible: it leads only to "
+        f"{listing(list(dict.fromkeys(possible)))}. Correct the log, or allow this transition."
+    )

@@ -1,0 +1,76 @@
+"""Attaching an expert's opinions to a problem."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from grl_ppl.arrays import Floats
+from grl_ppl.problem import schema
+from grl_ppl.problem.names import Names
+from grl_ppl.problem.problem import CouplingName, Problem
+from grl_ppl.problem.validation import Place, PlacedError, concentrations, numbers
+
+DEFAULT_PRECISION = 20.0
+
+
+def with_expert(
+    problem: Problem,
+    opinions: ArrayLike | Mapping[Any, Any] | None,
+    coupling: CouplingName | None,
+    temperature: float | None,
+    place: Place = (),
+) -> Problem:
+    """See `Problem.with_expert`. `place` is where the arguments stand in a problem file."""
+    coupling = coupling or problem.coupling
+    if temperature is None and coupling == problem.coupling:
+        temperature = problem.temperature
+    named = opinions if isinstance(opinions, Mapping) else None
+    settings = {"opinions": named, "coupling": coupling, "temperature": temperature}
+    expert = schema.validated(schema.Expert, settings, place)
+    place = (*place, "opinions")
+    if opinions is None:
+        table = problem.opinions
+    elif isinstance(opinions, Mapping):
+        table = _table(problem, place, expert.opinions)
+    else:
+        table = numbers("opinions", opinions, problem.mdp.shape)
+        table[~problem.available.any(1)] = 0
+    _check(problem, place, concentrations(place, table))
+    return replace(
+        problem, opinions=table, coupling=expert.coupling, temperature=expert.temperature
+    )
+
+
+def _table(problem: Problem, place: Place, opinions: Mapping[str, schema.Opinion]) -> Floats:
+    states, actions = Names("state", problem.states), Names("action", problem.actions)
+    table = np.zeros(problem.mdp.shape)
+    for label, opinion in opinions.items():
+        here = (*place, label)
+        state = states.number(here, label)
+        if opinion.best is None or opinion.confidence is None:
+            table[state] = actions.dense(*actions.dirichlet(here, opinion))
+            continue
+        available = problem.available[state]
+        table[state, available] = (1 - opinion.confidence) / max(available.sum() - 1, 1)
+        table[state, actions.number((*here, "best"), opinion.best)] = opinion.confidence
+        table[state] *= opinion.precision or DEFAULT_PRECISION
+    return table
+
+
+def _check(problem: Problem, place: Place, table: Floats) -> None:
+    if table.any() and problem.discount is None:
+        raise PlacedError(
+            place, "no action is best without rewards. Add rewards and a discount, or drop these."
+        )
+    for state, action in np.argwhere(table.any(1)[:, None] & ((table > 0) != problem.available)):
+        name = problem.actions[action]
+        raise PlacedError(
+            (*place, problem.states[state]),
+            f"action {name!r} is not available in this state. Leave it out of the opinion."
+            if table[state, action]
+            else f"action {name!r} has no weight. An opinion must give every available action a "
+            "number above 0, so that data can overrule it.",
+        )

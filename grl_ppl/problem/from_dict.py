@@ -1,0 +1,182 @@
+"""Building a Problem from what a problem file holds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from grl_ppl.arrays import Floats, Ints
+from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.problem import schema
+from grl_ppl.problem.assemble import OWN, Edges, assemble, with_truth
+from grl_ppl.problem.expert import with_expert
+from grl_ppl.problem.logs import read_log
+from grl_ppl.problem.names import Names
+from grl_ppl.problem.problem import Problem, SharedRow
+from grl_ppl.problem.validation import (
+    MOST_EDGES,
+    MOST_STATES,
+    Place,
+    PlacedError,
+    concentrations,
+    distinct,
+    within_size,
+)
+
+
+def from_dict(content: Mapping[str, Any], folder: Path | None, name: str = "problem") -> Problem:
+    """`folder` is what a `log` is relative to; with None the log is not read."""
+    file = schema.parse(content)
+    problem = replace(_Builder(file).problem(), name=name)
+    if file.expert:
+        opinions = {state: dict(opinion) for state, opinion in file.expert.opinions.items()}
+        problem = with_expert(
+            problem, opinions, file.expert.coupling, file.expert.temperature, ("expert",)
+        )
+    if file.log is None or folder is None:
+        return problem
+    return replace(problem, counts=read_log(folder / file.log, problem))
+
+
+def _names(kind: str, given: int | list[str] | None) -> Names:
+    place = (f"{kind}s",)
+    if isinstance(given, int):
+        within_size(place, given, MOST_STATES, place[0])
+        return Names(kind, distinct(place, range(given)))
+    return Names(kind, () if given is None else distinct(place, given))
+
+
+class _Builder:
+    def __init__(self, file: schema.ProblemFile[Any, Any, Any]) -> None:
+        self.file = file
+        self.states = _names("state", file.states)
+        self.actions = _names("action", file.actions)
+        self.shape = len(self.states.labels), max(len(self.actions.labels), 1)
+        within_size(("actions",), self.shape[0] * self.shape[1], MOST_EDGES, "pairs")
+        self.terminal = np.zeros(self.shape[0], dtype=bool)
+        for label in [file.terminal] if isinstance(file.terminal, str) else file.terminal:
+            self.terminal[self.states.number(("terminal",), label)] = True
+        self.shared = {name: self._shared_row(name, row) for name, row in file.shared.items()}
+
+    def problem(self) -> Problem:
+        file = self.file
+        start = file.start if file.start is not None else self.states.labels[0]
+        start = {start: 1.0} if isinstance(start, str) else start
+        problem = assemble(
+            self.states.labels,
+            self.actions.labels,
+            self._with_rewards(*self._transitions()),
+            discount=file.discount,
+            start=self.states.dense(*self.states.positive(("start",), start)),
+            terminal=self.terminal,
+            shared=[
+                (SharedRow(name, outcomes.labels), alpha)
+                for name, (outcomes, alpha) in self.shared.items()
+            ],
+        )
+        return self._with_truth(problem, file.truth) if file.truth else problem
+
+    def _pairs(self, place: Place, by_state: Mapping[str, Any]) -> Iterator[tuple[Place, Any, Any]]:
+        """Walk a state, then an action if there are any: (place, (state, action), entry).
+
+        A plain number under a state stands for all its actions.
+        """
+        for label, entry in by_state.items():
+            here = (*place, label)
+            state = self.states.number(here, label)
+            if self.terminal[state] and entry:
+                raise PlacedError(
+                    here,
+                    f"state {label!r} is terminal, so nothing happens in it. Remove this entry; "
+                    "a reward for arriving belongs on the transitions that lead here.",
+                )
+            if not self.actions.labels:
+                yield here, (state, 0), entry
+            elif not isinstance(entry, dict):
+                yield here, (state, slice(None)), entry
+            else:
+                for name, inner in entry.items():
+                    yield (*here, name), (state, self.actions.number((*here, name), name)), inner
+
+    def _shared_row(self, name: str, row: schema.Dirichlet) -> tuple[Names, Floats]:
+        place = ("shared", name)
+        outcomes = Names("outcome", list(row.prior or row.mean or {}))
+        _, alpha = outcomes.dirichlet(place, row)
+        if len(alpha) < max(len(outcomes.labels), 2):
+            raise PlacedError(place, "a shared row needs two or more outcomes, all above 0.")
+        return outcomes, alpha
+
+    def _row(self, place: Place, row: schema.Row) -> tuple[Ints, Any, Any]:
+        """The next states of a pair, with each edge's source and weight."""
+        if row.known is not None:
+            next_states, probability = self.states.distribution((*place, "known"), row.known)
+            return next_states, KNOWN, probability
+        if row.shared is None or row.to is None:
+            next_states, alpha = self.states.dirichlet(place, row)
+            return next_states, OWN, alpha
+        position = Names("shared row", list(self.shared)).number((*place, "shared"), row.shared)
+        offset = sum(len(alpha) for _, alpha in list(self.shared.values())[:position])
+        outcomes, _ = self.shared[row.shared]
+        sources = [offset + outcomes.number((*place, "to", name), name) for name in row.to]
+        for name in set(outcomes.labels) - set(row.to):
+            raise PlacedError((*place, "to"), f"outcome {name!r} leads nowhere. Give it a state.")
+        targets = [self.states.number((*place, "to", name), to) for name, to in row.to.items()]
+        return np.array(targets), sources, 1.0
+
+    def _transitions(self) -> list[Any]:
+        """The columns of `Edges`, less the rewards."""
+        file, rows = self.file, []
+        unlisted = np.broadcast_to(~self.terminal[:, None], self.shape).copy()
+        unused = set(self.shared)
+        for place, pair, row in self._pairs(("transitions",), file.transitions or {}):
+            rows.append(np.broadcast_arrays(*pair, *self._row(place, row)))
+            unlisted[pair] = False
+            unused.discard(row.shared)
+        for name in unused:
+            raise PlacedError(("shared", name), "no transition uses this row. Use or remove it.")
+        if file.prior is None and file.transitions:
+            unlisted[:] = False
+        within_size(("prior",), unlisted.sum() * self.shape[0], MOST_EDGES, "possible transitions")
+        state, action = np.nonzero(unlisted)
+        alpha = concentrations(("prior",), np.array([file.prior or 1.0]))
+        everywhere = state[:, None], action[:, None], np.arange(self.shape[0]), OWN, alpha
+        rows.append(tuple(column.ravel() for column in np.broadcast_arrays(*everywhere)))
+        return [np.concatenate(column) for column in zip(*rows, strict=True)]
+
+    def _with_rewards(self, state: Ints, action: Ints, next_state: Ints, *rest: Any) -> Edges:
+        file = self.file
+        if file.rewards is not None and file.costs is not None:
+            raise PlacedError(("costs",), "rewards are given too. Keep one: a cost is a minus.")
+        key, sign = ("rewards", 1) if file.costs is None else ("costs", -1)
+        by_pair, by_edge = np.zeros(self.shape), {}
+        for place, pair, entry in self._pairs((key,), file.rewards or file.costs or {}):
+            if not isinstance(entry, dict):
+                by_pair[pair] = entry
+                continue
+            for label, value in entry.items():
+                triple = *pair, self.states.number((*place, label), label)
+                by_edge[np.ravel_multi_index(triple, (*self.shape, self.shape[0]))] = value
+        keys = np.ravel_multi_index((state, action, next_state), (*self.shape, self.shape[0]))
+        reward = by_pair[state, action]
+        listed = np.isin(keys, list(by_edge))
+        reward[listed] = [by_edge[edge] for edge in keys[listed]]
+        source, weight = rest
+        return Edges(state, action, next_state, source, weight, sign * reward + 0.0)
+
+    def _with_truth(self, problem: Problem, truth: schema.Truth[Any]) -> Problem:
+        place = ("truth", "transitions")
+        rows = [(np.zeros(0, int),) * 3 + (np.zeros(0),)]
+        for here, pair, row in self._pairs(place, truth.transitions):
+            rows.append(np.broadcast_arrays(*pair, *self.states.distribution(here, row)))
+        state, action, next_state, probability = map(np.concatenate, zip(*rows, strict=True))
+        for name in truth.shared:
+            Names("shared row", list(self.shared)).number(("truth", "shared", name), name)
+        shared = []
+        for name, (outcomes, _) in self.shared.items():
+            here = ("truth", "shared", name)
+            if name not in truth.shared:
+                raise PlacedError(here, "this shared row has no truth. Give it one.")
+            shared.append(outcomes.dense(*outcomes.distribution(here, truth.shared[name])))
+        return with_truth(problem, place, (state, action, next_state, probability), shared)

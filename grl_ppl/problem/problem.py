@@ -1,0 +1,255 @@
+"""A decision process, a prior over its transitions, and an expert's opinions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from grl_ppl.arrays import Bools, Floats, Ints
+from grl_ppl.errors import InputError, unknown
+from grl_ppl.mdp.groups import Groups
+from grl_ppl.mdp.layout import KNOWN, Layout
+
+if TYPE_CHECKING:
+    from grl_ppl.problem.counts import Counts
+
+type CouplingName = Literal["per_state", "worst_case", "start", "average"]
+
+
+class SharedRow(NamedTuple):
+    """A row that many pairs point to, such as a slip probability."""
+
+    name: str
+    outcomes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """Everything known before the log. Make one with `load_problem` or a `from_` method.
+
+    θ has D entries, the outcomes of the unknown rows: by state, action and next state, and then
+    those of the shared rows.
+    """
+
+    states: tuple[str, ...]
+    actions: tuple[str, ...]
+    """Empty for a plain Markov chain, whose arrays have one nameless action."""
+    mdp: Layout
+    rows: Groups
+    """The row of each entry of θ."""
+    prior: Floats
+    """(D,) Dirichlet concentrations."""
+    shared: tuple[SharedRow, ...]
+    discount: float | None
+    """None for a problem without rewards."""
+    start: Floats
+    """(S,) the probability of starting in each state."""
+    opinions: Floats
+    """(S, A) Dirichlet concentrations on the best action; all 0 in a state without an opinion."""
+    coupling: CouplingName = "per_state"
+    temperature: float | None = None
+    """None for the coupling's default."""
+    truth: Floats | None = None
+    """(D,) the θ of the world to simulate."""
+    counts: "Counts | None" = None
+    """The problem file's own log."""
+    name: str = "problem"
+
+    # The builders return a Problem, so they are imported where they are used.
+
+    @staticmethod
+    def from_dict(content: Mapping[str, Any]) -> "Problem":
+        """Build from what a problem file holds. A `log` is relative to the working folder."""
+        from grl_ppl.problem.from_dict import from_dict
+
+        return from_dict(content, Path())
+
+    @staticmethod
+    def from_arrays(
+        prior: ArrayLike,
+        rewards: ArrayLike | None,
+        discount: float | None,
+        opinions: ArrayLike | None = None,
+        coupling: CouplingName = "per_state",
+        temperature: float | None = None,
+        known: ArrayLike | None = None,
+        truth: ArrayLike | None = None,
+        start: ArrayLike | None = None,
+        terminal: Sequence[int] = (),
+        *,
+        states: Sequence[str] | None = None,
+        actions: Sequence[str] | None = None,
+    ) -> "Problem":
+        """Build from dense arrays.
+
+        Args:
+            prior: (S, A, S) concentrations; 0 for an impossible move, all 0 for an unavailable
+                action.
+            rewards: (S,), (S, A) or (S, A, S); or None, with no discount.
+            discount: from 0 to 1.
+            opinions: (S, A) concentrations; all 0 for no opinion.
+            coupling: how Bellman's equation links the opinions to θ.
+            temperature: of the coupling; None for its default.
+            known: (S, A, S) probabilities. A pair whose row is not all 0 is known, whatever its
+                prior.
+            truth: (S, A, S) probabilities of the world to simulate.
+            start: a state's number, or (S,) probabilities.
+            terminal: the numbers of states that have no actions and value 0. Their parts of the
+                other arrays are not used.
+            states: names, instead of 0 … S-1.
+            actions: names, instead of 0 … A-1.
+        """
+        from grl_ppl.problem.from_arrays import from_arrays
+
+        problem = from_arrays(
+            prior, rewards, discount, known, truth, start, terminal, states, actions
+        )
+        return problem.with_expert(opinions, coupling=coupling, temperature=temperature)
+
+    @staticmethod
+    def from_gymnasium(
+        env: Any,
+        discount: float = 0.99,
+        prior: float = 1.0,
+        support: Literal["table", "dense"] = "table",
+        opinions: ArrayLike | None = None,
+    ) -> "Problem":
+        """Build from a Gymnasium environment with a transition table, which becomes the truth.
+
+        `prior` is the concentration on each next state that the table lists (`support="table"`)
+        or on every state (`"dense"`). `opinions` is (S, A), for the environment's own states.
+        """
+        from grl_ppl.problem.from_gymnasium import from_gymnasium
+
+        return from_gymnasium(env, discount, prior, support, opinions)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What a problem file for this problem holds, less its log."""
+        from grl_ppl.problem.to_dict import to_dict
+
+        return to_dict(self)
+
+    def with_expert(
+        self,
+        opinions: ArrayLike | Mapping[Any, Any] | None = None,
+        *,
+        coupling: CouplingName | None = None,
+        temperature: float | None = None,
+    ) -> "Problem":
+        """A copy with other opinions, coupling or temperature; what is not given is kept.
+
+        `opinions` is (S, A) concentrations, or a mapping as under `opinions` in a problem file.
+        A new coupling starts from its own default temperature.
+        """
+        from grl_ppl.problem.expert import with_expert
+
+        return with_expert(self, opinions, coupling, temperature)
+
+    def without_expert(self) -> "Problem":
+        """A copy with no opinions."""
+        return replace(self, opinions=np.zeros_like(self.opinions))
+
+    @property
+    def available(self) -> Bools:
+        """(S, A) whether each action can be taken."""
+        return np.asarray(self.mdp.available)
+
+    @property
+    def advised(self) -> Bools:
+        """(S,) the states with a choice of actions and an opinion about it."""
+        return np.asarray((self.opinions > 0).sum(1) > 1)
+
+    @property
+    def has_expert(self) -> bool:
+        """Whether any opinion bears on a choice."""
+        return bool(self.advised.any())
+
+    @property
+    def is_conjugate(self) -> bool:
+        """Whether the posterior of θ is the prior updated by the counts, with no tilt."""
+        return not (self.has_expert and len(self.prior) and self.mdp.reward.any())
+
+    @cached_property
+    def parameters(self) -> pd.DataFrame:
+        """What each entry of θ is: `state`, `action` and `next_state`, or `shared` and `outcome`.
+
+        The index holds the labels of the `parameter` axis, such as `s1,a1->s2` and `slip:holds`.
+        """
+        mdp = self.mdp
+        own = np.flatnonzero((mdp.parameter != KNOWN) & (mdp.parameter < self.first_shared))
+        triples = zip(mdp.state[own], mdp.action[own], mdp.next_state[own], strict=True)
+        names = self.actions or (None,)
+        entries: dict[str, tuple[str | None, ...]] = {}
+        for s, a, n in triples:
+            label = f"{self.describe(s, a)}->{self.states[n]}"
+            entries[_unused(label, entries)] = self.states[s], names[a], self.states[n], None, None
+        for row in self.shared:
+            for outcome in row.outcomes:
+                label = _unused(f"{row.name}:{outcome}", entries)
+                entries[label] = None, None, None, row.name, outcome
+        columns = ["state", "action", "next_state", "shared", "outcome"]
+        index = pd.Index(list(entries), name="parameter", dtype=object)
+        return pd.DataFrame(list(entries.values()), index, columns, dtype=object)
+
+    @property
+    def first_shared(self) -> int:
+        """Where the shared rows start in θ."""
+        return len(self.prior) - sum(len(row.outcomes) for row in self.shared)
+
+    def describe(self, state: int, action: int) -> str:
+        """A pair's label."""
+        return self.states[state] + (f",{self.actions[action]}" if self.actions else "")
+
+    @cached_property
+    def _numbers(self) -> dict[str, dict[str, int]]:
+        kinds = {"state": self.states, "action": self.actions}
+        return {kind: {name: i for i, name in enumerate(names)} for kind, names in kinds.items()}
+
+    def number(self, kind: Literal["state", "action"], label: object) -> int:
+        """The position of a state or an action. Labels are compared as text."""
+        if kind == "action" and not self.actions and label is None:
+            return 0
+        if str(label) not in self._numbers[kind]:
+            raise InputError(unknown(kind, str(label), list(self._numbers[kind])))
+        return self._numbers[kind][str(label)]
+
+    @cached_property
+    def _edge_keys(self) -> Ints:
+        return np.asarray(self.mdp.pair * len(self.states) + self.mdp.next_state)
+
+    def find_edges(self, state: Any, action: Any, next_state: Any) -> tuple[Ints, Ints]:
+        """For transitions given by number: the first edge that explains each, and how many do."""
+        keys = (state * self.mdp.shape[1] + action) * len(self.states) + next_state
+        first = np.searchsorted(self._edge_keys, keys)
+        return first, np.searchsorted(self._edge_keys, keys, side="right") - first
+
+    def edges_of(self, state: int, action: int) -> slice:
+        """The edges of a pair."""
+        first, _ = self.find_edges(state, np.array([action, action + 1]), 0)
+        return slice(*first)
+
+    def transitions(self, theta: ArrayLike) -> Floats:
+        """θ (..., D) as dense transition probabilities (..., S, A, S)."""
+        probability = self.mdp.probabilities(np.asarray(theta, float))
+        states, actions = self.mdp.shape
+        dense = np.zeros((*probability.shape[:-1], states, actions, states))
+        np.add.at(dense, (..., self.mdp.state, self.mdp.action, self.mdp.next_state), probability)
+        return dense
+
+    def __repr__(self) -> str:
+        return (
+            f"<Problem {self.name}: {len(self.states)} states, {len(self.actions)} actions, "
+            f"{self.rows.count} unknown rows, {self.advised.sum()} opinions>"
+        )
+
+
+def _unused(label: str, taken: Mapping[str, object]) -> str:
+    """Names that contain the separators can make two labels alike."""
+    while label in taken:
+        label += "'"
+    return label

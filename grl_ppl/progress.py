@@ -1,0 +1,21 @@
+"""Progress bars on standard error, shown only on a terminal."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+_CONSOLE = Console(stderr=True)
+
+
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances the bar. It may be called from any thread."""
+    columns = SpinnerColumn(), TextColumn(description), BarColumn(), TimeElapsedColumn()
+    hidden = not _CONSOLE.is_terminal
+    with Progress(
+        *columns, console=_CONSOLE, transient=True, disable=hidden, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda steps: bar.advance(task, steps)

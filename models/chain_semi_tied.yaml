@@ -1,0 +1,35 @@
+# The Chain world (Strens 2000), with an unknown slip probability for each action.
+# Action a moves forward and b resets to state 0, but each does the other one time in five.
+# A reset pays 2, and staying in state 4 pays 10.
+states: 5
+actions: [a, b]
+discount: 0.95
+rewards:
+  0: {a: {0: 2}, b: {0: 2}}
+  1: {a: {0: 2}, b: {0: 2}}
+  2: {a: {0: 2}, b: {0: 2}}
+  3: {a: {0: 2}, b: {0: 2}}
+  4: {a: {0: 2, 4: 10}, b: {0: 2, 4: 10}}
+transitions:
+  0:
+    a: {shared: slip_a, to: {holds: 1, slips: 0}}
+    b: {shared: slip_b, to: {holds: 0, slips: 1}}
+  1:
+    a: {shared: slip_a, to: {holds: 2, slips: 0}}
+    b: {shared: slip_b, to: {holds: 0, slips: 2}}
+  2:
+    a: {shared: slip_a, to: {holds: 3, slips: 0}}
+    b: {shared: slip_b, to: {holds: 0, slips: 3}}
+  3:
+    a: {shared: slip_a, to: {holds: 4, slips: 0}}
+    b: {shared: slip_b, to: {holds: 0, slips: 4}}
+  4:
+    a: {shared: slip_a, to: {holds: 4, slips: 0}}
+    b: {shared: slip_b, to: {holds: 0, slips: 4}}
+shared:
+  slip_a: {prior: {holds: 1, slips: 1}}
+  slip_b: {prior: {holds: 1, slips: 1}}
+truth:
+  shared:
+    slip_a: {holds: 0.8, slips: 0.2}
+    slip_b: {holds: 0.8, slips: 0.2}
