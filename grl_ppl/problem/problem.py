@@ -1,10 +1,11 @@
 """A decision process, a prior over its transitions, and an expert's opinions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -165,9 +166,21 @@ class Problem:
         return np.asarray((self.opinions > 0).sum(1) > 1)
 
     @property
+    def mean_opinions(self) -> Floats:
+        """(S, A) the probability that each action is best; even where there is no opinion."""
+        weights = np.where(self.advised[:, None], self.opinions, self.available)
+        total = weights.sum(1, keepdims=True)
+        return np.asarray(weights / np.where(total > 0, total, 1))
+
+    @property
     def has_expert(self) -> bool:
         """Whether any opinion bears on a choice."""
         return bool(self.advised.any())
+
+    @property
+    def has_decisions(self) -> bool:
+        """Whether there are actions, and rewards by which to choose among them."""
+        return bool(self.actions) and self.discount is not None
 
     @property
     def is_conjugate(self) -> bool:
@@ -195,6 +208,11 @@ class Problem:
         columns = ["state", "action", "next_state", "shared", "outcome"]
         index = pd.Index(list(entries), name="parameter", dtype=object)
         return pd.DataFrame(list(entries.values()), index, columns, dtype=object)
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels of the `parameter` axis."""
+        return list(self.parameters.index)
 
     @property
     def first_shared(self) -> int:
@@ -246,6 +264,19 @@ class Problem:
             f"<Problem {self.name}: {len(self.states)} states, {len(self.actions)} actions, "
             f"{self.rows.count} unknown rows, {self.advised.sum()} opinions>"
         )
+
+
+def remembered[T](function: Callable[[Problem], T]) -> Callable[[Problem], T]:
+    """Compute something once for each problem, and forget it with the problem."""
+    results: WeakKeyDictionary[Problem, T] = WeakKeyDictionary()
+
+    @wraps(function)
+    def wrapper(problem: Problem) -> T:
+        if problem not in results:
+            results[problem] = function(problem)
+        return results[problem]
+
+    return wrapper
 
 
 def _unused(label: str, taken: Mapping[str, object]) -> str:

@@ -1,0 +1,1 @@
+"""Closed-form mixtures of Dirichlets, and their files."""

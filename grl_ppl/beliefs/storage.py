@@ -1,0 +1,97 @@
+"""A belief as a netCDF file. docs/beliefs.md describes the format."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from scipy.special import logsumexp
+
+from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.mixture import Mixture
+from grl_ppl.errors import InputError
+from grl_ppl.files import reading, staged
+from grl_ppl.mdp.groups import Groups
+from grl_ppl.problem.counts import tally
+from grl_ppl.problem.from_dict import from_dict
+
+FORMAT = "grl_ppl belief"
+VERSION = 1
+
+
+def save_belief(belief: Belief, path: Path) -> None:
+    """Write the mixture, its problem and its counts."""
+    problem, mixture, mdp = belief.problem, belief.mixture, belief.problem.mdp
+    seen = np.flatnonzero(belief.counts.by_edge)
+    variables = {
+        "concentration": (("component", "parameter"), mixture.concentration),
+        "log_weight": (("component", "block"), mixture.log_weight),
+        "row_of_parameter": ("parameter", mixture.rows.index),
+        "block_of_row": ("row", mixture.blocks.index),
+        "state": ("transition", mdp.state[seen]),
+        "action": ("transition", mdp.action[seen]),
+        "next_state": ("transition", mdp.next_state[seen]),
+        "count": ("transition", belief.counts.by_edge[seen]),
+        "problem": ("byte", np.frombuffer(json.dumps(problem.to_dict()).encode(), np.uint8)),
+    }
+    attrs = {
+        "format": FORMAT,
+        "format_version": VERSION,
+        "name": problem.name,
+        "method": belief.method,
+        "since_fit": belief.since_fit,
+    }
+    dataset = xr.Dataset(variables, {"parameter": np.array(problem.labels, dtype=str)}, attrs)
+    # Checksums turn a damaged file into an error instead of a different belief.
+    checked = {name: {"fletcher32": True, "zlib": True} for name in variables if dataset[name].size}
+    with staged(path.parent) as scratch:
+        content = dataset.to_netcdf(engine="h5netcdf", encoding=checked)
+        (scratch / path.name).write_bytes(content)
+
+
+def load_belief(path: str | os.PathLike[str]) -> Belief:
+    """Read what `Belief.save` wrote."""
+    path = Path(path)
+    with reading(path):
+        content = path.read_bytes()
+    unusable = InputError(
+        f"{path}: this is not a saved belief, or it is damaged. Give a belief.nc written by "
+        "grl check, fit or update."
+    )
+    try:
+        dataset = xr.load_dataset(content, engine="h5netcdf")
+    except (OSError, RuntimeError, LookupError, ValueError):
+        raise unusable from None
+    if dataset.attrs.get("format") != FORMAT:
+        raise unusable
+    if (version := dataset.attrs.get("format_version")) != VERSION:
+        raise InputError(
+            f"{path}: this belief has format version {version}, and this release reads version "
+            f"{VERSION}. Upgrade grl_ppl."
+        )
+    try:
+        return _belief(dataset)
+    except (LookupError, TypeError, ValueError):
+        raise unusable from None
+
+
+def _belief(dataset: xr.Dataset) -> Belief:
+    arrays = {name: variable.to_numpy() for name, variable in dataset.data_vars.items()}
+    problem = from_dict(json.loads(arrays["problem"].tobytes()), None, dataset.attrs["name"])
+    alpha, log_weight = arrays["concentration"], arrays["log_weight"]
+    blocks = Groups.of(arrays["block_of_row"])
+    if not (
+        np.array_equal(arrays["row_of_parameter"], problem.rows.index)
+        and (len(blocks.index), blocks.count) == (problem.rows.count, log_weight.shape[1])
+        and (np.isfinite(alpha) & (alpha > 0)).all()
+        and np.allclose(logsumexp(log_weight, axis=0), 0)
+    ):
+        raise ValueError("the arrays do not describe a mixture for this problem")
+    columns = arrays["state"], arrays["action"], arrays["next_state"], arrays["count"]
+    return Belief(
+        Mixture(problem.rows, blocks, alpha, log_weight),
+        tally(problem, *columns, str),
+        dataset.attrs["method"],
+        float(dataset.attrs["since_fit"]),
+    )

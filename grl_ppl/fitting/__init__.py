@@ -1,0 +1,1 @@
+"""Constructing a closed-form belief from the priors and the expert."""

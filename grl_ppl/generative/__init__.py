@@ -1,0 +1,1 @@
+"""The NumPyro model, and the couplings between θ and the expert's policy."""

@@ -1,0 +1,100 @@
+"""The default coupling: Eq. 4.7 of Pavlov's thesis with an additive loss, summed in closed form.
+
+With σ_sa = softmax_a(Q*_θ(s, ·) / t_s) and m̄_s the mean of the opinion in s:
+
+    P(π | θ) = Π_s Σ_a σ_sa · Dir(π_s; 1 + e_a)        w(θ) ∝ Π_s Σ_a σ_sa · m̄_sa
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import gammaln
+
+from grl_ppl.arrays import Array, Floats, generator, namespace
+from grl_ppl.beliefs import dirichlet
+from grl_ppl.beliefs.mixture import Mixture
+from grl_ppl.generative.policies import policy_prior
+from grl_ppl.mdp.batches import optima
+from grl_ppl.mdp.bellman import optimum
+from grl_ppl.mdp.layout import Layout
+from grl_ppl.problem.problem import Problem, remembered
+
+
+@remembered
+def default_temperatures(problem: Problem) -> Floats:
+    """(S,) a quarter of the prior spread of each state's advantages; inf where there is none.
+
+    The spread is an interquartile range, because the variance of Q* can be infinite.
+    """
+    draws = int(np.clip(2e7 / (len(problem.mdp.state) + len(problem.states) ** 2), 200, 4000))
+    prior = Mixture.single(problem.rows, problem.prior)
+    q = optima(problem.mdp, np.exp(prior.log_draws(generator(0, "temperature"), draws))).q
+    choices = np.maximum(problem.available.sum(1), 1)
+    advantage = (q - q.sum(2, keepdims=True) / choices[:, None]) * problem.available
+    low, high = np.quantile(advantage, [0.25, 0.75], axis=0)
+    spread = np.sqrt(np.square((high - low) / 1.35).sum(1) / choices)
+    size = np.maximum(np.median(np.abs(q).max(2), axis=0), 1)
+    return np.where(spread < 1e-9 * size, np.inf, spread / 4)
+
+
+def state_temperatures(problem: Problem) -> Floats:
+    """(S,) t_s: the problem's own temperature if it is for this coupling, or the default."""
+    if problem.coupling == "per_state" and problem.temperature is not None:
+        return np.full(len(problem.states), problem.temperature)
+    return default_temperatures(problem)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class PerState:
+    """The coupling for one problem."""
+
+    mdp: Layout
+    temperature: Array
+    """(S,) t_s. A state with inf drops out of the tilt."""
+    opinion: Array
+    """(S, A) m̄; uniform over the available actions where there is no opinion."""
+    log_factorials: Array
+    """Σ_s log A_s!, the constant of the Dirichlet densities."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        """At the problem's temperature."""
+        factorials = gammaln(problem.available.sum(1) + 1).sum()
+        return cls(problem.mdp, state_temperatures(problem), problem.mean_opinions, factorials)
+
+    def choice(self, q: Array) -> Array:
+        """Q* (..., S, A) -> σ."""
+        xp, available = namespace(q, self.mdp.available), self.mdp.available
+        top = xp.where(available, q, -xp.inf).max(-1, keepdims=True)
+        weight = available * xp.exp(xp.where(available, q - top, 0) / self.temperature[:, None])
+        return weight / xp.where(available.any(-1), weight.sum(-1), 1)[..., None]
+
+    def log_agreement(self, q: Array, policy: Array) -> Array:
+        """(..., S) log Σ_a σ_sa · policy_sa, and 0 in terminal states."""
+        xp = namespace(q, self.mdp.available)
+        return xp.log(xp.where(self.mdp.available.any(-1), (self.choice(q) * policy).sum(-1), 1))
+
+    def log_tilt(self, theta: Array) -> Array:
+        """Log w(θ), less a constant."""
+        return self.log_agreement(optimum(self.mdp, theta).q, self.opinion).sum()
+
+    def log_conditional(self, theta: Array, pi: Array) -> Array:
+        """Log P(π | θ), for π (S, A)."""
+        return jnp.sum(self.log_agreement(optimum(self.mdp, theta).q, pi)) + self.log_factorials
+
+
+def draw_policies(
+    rng: np.random.Generator, problem: Problem, coupling: PerState, q: Floats
+) -> Floats:
+    """π (n, S, A) given each Q* (n, S, A): Dir(m_s + e_a), with a drawn in proportion to σ·m̄."""
+    below = (coupling.choice(q) * coupling.opinion).cumsum(-1)
+    best = (rng.random(q.shape[:2]) * below[..., -1] >= np.moveaxis(below, -1, 0)).sum(0)
+    prior, available = policy_prior(problem).mixture, problem.available
+    alpha = prior.concentration + (best[..., None] == np.arange(q.shape[2]))[:, available]
+    pi = np.zeros_like(q)
+    pi[:, available] = np.exp(dirichlet.log_draws(rng, prior.rows, alpha))
+    return pi

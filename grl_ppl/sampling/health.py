@@ -1,0 +1,60 @@
+"""Whether chains can be trusted, by ArviZ's diagnostics."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from grl_ppl.arrays import Floats
+from grl_ppl.parallel import in_threads
+
+MOST_R_HAT = 1.01
+LEAST_ESS = 400
+ATTEMPTS = 4
+"""A check doubles its draws up to three times before it gives up."""
+
+
+def diagnose(name: str, draws: Floats, **options: Any) -> Floats:
+    """One of ArviZ's `ess`, `rhat` or `mcse` for each quantity of (chain, draw, n)."""
+
+    def part(quantities: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.asarray(getattr(array_stats, name)(quantities, **options), dtype=float)
+
+    by_quantity = np.moveaxis(draws, -1, 0)
+    parts = [np.array(by_quantity[i : i + 16], float) for i in range(0, len(by_quantity), 16)]
+    return np.concatenate([np.zeros(0), *in_threads(part, parts)])
+
+
+@dataclass(frozen=True)
+class Health:
+    """The worst diagnostics over all quantities. A NaN anywhere stays a NaN."""
+
+    draws: int
+    r_hat: float
+    ess: float
+    divergences: int
+
+    @classmethod
+    def of(cls, draws: Floats, divergences: int) -> Self:
+        """From (chain, draw, n). One chain is judged by its two halves."""
+        if len(draws) == 1:
+            draws = np.stack(np.split(draws[0, : draws.shape[1] // 2 * 2], 2))
+        r_hat, ess = diagnose("rhat", draws).max(), diagnose("ess", draws).min()
+        return cls(draws.shape[0] * draws.shape[1], float(r_hat), float(ess), int(divergences))
+
+    @classmethod
+    def independent(cls, draws: int) -> Self:
+        """Of exact, independent draws, which have no chain to diagnose."""
+        return cls(draws, 1.0, float(draws), 0)
+
+    @property
+    def faults(self) -> list[str]:
+        """What is wrong, in words; empty for healthy chains."""
+        found = {
+            f"R-hat is {self.r_hat:.3f}, not at most {MOST_R_HAT}": not self.r_hat <= MOST_R_HAT,
+            f"ESS is {self.ess:.0f}, not at least {LEAST_ESS}": not self.ess >= LEAST_ESS,
+            f"{self.divergences} of the draws diverged": self.divergences > 0,
+        }
+        return [fault for fault, present in found.items() if present]

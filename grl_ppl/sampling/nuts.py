@@ -1,0 +1,110 @@
+"""NumPyro's NUTS, compiled once for each target and shape, with the chains on separate cores.
+
+`numpyro.infer.MCMC` compiles on every run. Here the target's numbers are arguments instead.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from numpyro.infer import NUTS
+
+from grl_ppl.arrays import Array, jax_key
+from grl_ppl.parallel import in_threads
+from grl_ppl.progress import progress
+
+WARM_UP = 500
+STRIDE = 100
+"""Steps in one compiled call, between updates of the progress bar."""
+ACCEPTANCE = 0.85, 0.95, 0.98, 0.99
+"""The target for each attempt. More draws alone would not remove divergences; shorter steps do."""
+
+
+class Target(Hashable, Protocol):
+    """What to sample. It is a static argument, and all its numbers come in `arguments`."""
+
+    def potential(self, arguments: Any, z: Any) -> Array:
+        """Minus the log density of the unconstrained coordinates z."""
+
+    def record(self, arguments: Any, z: Any) -> Any:
+        """What to keep of a draw."""
+
+    def jump(self, arguments: Any, z: Any, key: Array) -> Any | None:
+        """Another move that leaves the target invariant, or None to use NUTS alone."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Every array starts with (chain, draw)."""
+
+    draws: Any
+    stats: dict[str, Array]
+    """Under ArviZ's names."""
+
+
+def _kernel(target: Target, arguments: Any, acceptance: Array, z: Any, key: Array) -> Any:
+    kernel = NUTS(potential_fn=partial(target.potential, arguments), target_accept_prob=acceptance)
+    return kernel, kernel.init(key, WARM_UP, z)
+
+
+@partial(jax.jit, static_argnums=0)
+def _start(target: Target, arguments: Any, acceptance: Array, z: Any, key: Array) -> Any:
+    return _kernel(target, arguments, acceptance, z, key)[1]
+
+
+@partial(jax.jit, static_argnums=0)
+def _advance(target: Target, arguments: Any, acceptance: Array, state: Any) -> Any:
+    kernel, _ = _kernel(target, arguments, acceptance, state.z, state.rng_key)
+
+    def step(state: Any, _: None) -> Any:
+        key, jump_key = jax.random.split(state.rng_key)
+        if (z := target.jump(arguments, state.z, jump_key)) is not None:
+            energy, gradient = jax.value_and_grad(target.potential, 1)(arguments, z)
+            state = state._replace(z=z, potential_energy=energy, z_grad=gradient, rng_key=key)
+        state = kernel.sample(state, (), {})
+        stats = {
+            "diverging": state.diverging,
+            "energy": state.energy,
+            "lp": -state.potential_energy,
+            "n_steps": state.num_steps,
+            "acceptance_rate": state.accept_prob,
+            "step_size": state.adapt_state.step_size,
+        }
+        return state, (target.record(arguments, state.z), stats)
+
+    return jax.lax.scan(step, state, length=STRIDE)
+
+
+def run_nuts(
+    target: Target,
+    arguments: Any,
+    shapes: dict[str, tuple[int, ...]],
+    rng: np.random.Generator,
+    *,
+    chains: int,
+    draws: int,
+    attempt: int = 0,
+    task: str = "Sampling",
+) -> Run:
+    """Sample z, a dict of arrays with `shapes`, from starts uniform on (-2, 2)."""
+    strides = -(-(WARM_UP + draws) // STRIDE)
+    shared = jax.device_put((arguments, np.float64(ACCEPTANCE[attempt])))
+    with progress(task, chains * strides) as advance:
+        points = [{n: rng.uniform(-2, 2, s) for n, s in shapes.items()} for _ in range(chains)]
+        starts = [_start(target, *shared, z, jax_key(rng)) for z in points]
+        # Tracing happens here, once: the threads get only the compiled code.
+        stride = _advance.lower(target, *shared, starts[0]).compile()
+
+        def chain(state: Any) -> Any:
+            parts = []
+            for _ in range(strides):
+                state, part = stride(*shared, state)
+                parts.append(jax.tree.map(np.asarray, part))
+                advance(1)
+            kept = slice(WARM_UP, WARM_UP + draws)
+            return jax.tree.map(lambda *pieces: np.concatenate(pieces)[kept], *parts)
+
+        return Run(*jax.tree.map(lambda *each: np.stack(each), *in_threads(chain, starts)))

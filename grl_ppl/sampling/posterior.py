@@ -1,0 +1,83 @@
+"""The exact posterior as a labelled DataTree, ready for ArviZ."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from grl_ppl.arrays import generator, in_float64
+from grl_ppl.errors import whole_number
+from grl_ppl.generative.per_state import PerState, draw_policies
+from grl_ppl.problem.counts import CountsLike, as_counts
+from grl_ppl.problem.problem import Problem
+from grl_ppl.sampling.draws import Draws, Method, draw, pooled
+
+
+@in_float64
+def sample(
+    problem: Problem,
+    counts: CountsLike = None,
+    method: Method = "auto",
+    chains: int = 4,
+    draws: int = 1000,
+    seed: int = 0,
+) -> xr.DataTree:
+    """Draw from the exact posterior, expert included. With no counts, that is the prior.
+
+    `method="auto"` picks the fastest exact sampler, and `"nuts"` is NUTS in log space. The group
+    `posterior` holds `theta` (parameter), `value` (state), and `q` and `pi` (state, action), each
+    after (chain, draw). Warns if the chains are not healthy.
+    """
+    sizes = {"chains": whole_number("chains", chains, 1), "draws": whole_number("draws", draws, 1)}
+    result = draw(as_counts(problem, counts), generator(seed, "sample"), method=method, **sizes)
+    if result.sampler != "direct" and (faults := result.health.faults):
+        warnings.warn(f"Do not rely on these draws: {'; '.join(faults)}. Take more.", stacklevel=3)
+    return as_tree(result, seed)
+
+
+def as_tree(draws: Draws, seed: int) -> xr.DataTree:
+    """Label the draws, and add the values and the expert's policy that go with them."""
+    problem, coupling = draws.problem, draws.coupling
+    chains, length = draws.log_theta.shape[:2]
+    coords = {
+        "chain": np.arange(chains),
+        "draw": np.arange(length),
+        "parameter": np.array(problem.labels, dtype=str),
+        "state": list(problem.states),
+        "action": list(problem.actions),
+    }
+    each = "chain", "draw"
+    posterior: dict[str, Any] = {"theta": ((*each, "parameter"), draws.theta)}
+    constants: dict[str, Any] = {"prior": ("parameter", problem.prior)}
+    if problem.discount is not None:
+        posterior["value"] = (*each, "state"), draws.optimum.value
+    if coupling is not None:
+        q, pi = draws.optimum.q, draws.pi
+        if isinstance(coupling, PerState):
+            pi = draw_policies(generator(seed, "pi"), problem, coupling, pooled(q)).reshape(q.shape)
+        posterior["q"] = (*each, "state", "action"), np.where(problem.available, q, np.nan)
+        posterior["pi"] = (*each, "state", "action"), pi
+        constants["opinions"] = ("state", "action"), problem.opinions
+        constants["temperature"] = ("state",)[: np.ndim(coupling.temperature)], coupling.temperature
+    stats = draws.stats or {"diverging": np.zeros((chains, length), dtype=bool)}
+    groups = {
+        "posterior": posterior,
+        "unconstrained_posterior": {"log_theta": ((*each, "parameter"), draws.log_theta)},
+        "sample_stats": {name: (each, values) for name, values in stats.items()},
+        "observed_data": {"counts": ("parameter", draws.counts.by_parameter)},
+        "constant_data": constants,
+    }
+    attrs = {
+        "problem": problem.name,
+        "coupling": problem.coupling,
+        "sampler": draws.sampler,
+        "seed": str(seed),
+    }
+    datasets = {name: xr.Dataset(variables, attrs=attrs) for name, variables in groups.items()}
+    return xr.DataTree.from_dict(
+        {
+            name: dataset.assign_coords({dim: coords[str(dim)] for dim in dataset.dims})
+            for name, dataset in datasets.items()
+        }
+    )
