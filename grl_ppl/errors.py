@@ -28,3 +28,8 @@ def whole_number(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
         raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
     return int(value.__index__())
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a user's name cannot drive the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -39,3 +39,12 @@ def reading(path: Path) -> Iterator[None]:
     except OSError as error:
         reason = error.strerror or error
         raise InputError(f"{path}: cannot read this file ({reason}). Check the path.") from None
+
+
+def require_writable(folder: Path) -> None:
+    """Fail now, creating nothing, if results could not be saved in `folder` after the long work."""
+    existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not existing.is_dir():
+        raise InputError(f"{existing} is a file, not a folder. Choose another place.")
+    with staged(existing):
+        pass

@@ -1,0 +1,1 @@
+"""Evidence that a posterior and a closed-form belief can be trusted."""

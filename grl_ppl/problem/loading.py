@@ -34,7 +34,9 @@ def load_problem(source: str | os.PathLike[str], *, log: bool = True) -> Problem
     path, names = Path(source), bundled()
     if isinstance(source, str) and not path.suffix and path.name == source and not path.is_file():
         if source not in names:
-            raise InputError(f"There is no such file, and an {unknown('problem', source, [*names])}")
+            raise InputError(
+                f"There is no such file, and an {unknown('problem', source, [*names])}"
+            )
         path = names[source]
     with reading(path):
         text = path.read_bytes()

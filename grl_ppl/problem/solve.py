@@ -76,7 +76,9 @@ def _known(problem: Problem, theta: Floats) -> Layout:
     mdp = problem.mdp
     probability = mdp.probabilities(theta)
     kept = probability > 0
-    columns = {name: getattr(mdp, name)[kept] for name in ("state", "action", "next_state", "reward")}
+    columns = {
+        name: getattr(mdp, name)[kept] for name in ("state", "action", "next_state", "reward")
+    }
     known = replace(
         mdp, **columns, parameter=np.full(kept.sum(), KNOWN), known=probability[kept], dense=False
     )

@@ -1,0 +1,1 @@
+"""Results as data, sentences, plots and pages."""

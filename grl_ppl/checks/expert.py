@@ -1,0 +1,47 @@
+"""How well the expert's opinions agree with the prior and the log.
+
+    evidence_s = log(A_s · Σ_a m̄_sa · P(a is best | P̄(θ), log))
+
+with A_s the number of available actions. Zero is no better than chance.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from grl_ppl.arrays import Bools, Floats
+from grl_ppl.generative.per_state import state_temperatures
+from grl_ppl.sampling.draws import Draws
+
+CONFLICT = -0.5
+
+
+@dataclass(frozen=True)
+class ExpertEvidence:
+    """Each array is (S,), with zeros where there is no opinion."""
+
+    evidence: Floats
+    favourite: Bools
+    """(S, A) the action or actions that the expert thinks most likely to be best."""
+    loss: Floats
+    """What the favourite loses in expected Q*."""
+    conflict: Bools
+    """Evidence below CONFLICT where the loss is above the state's temperature: not a near-tie."""
+
+
+def weigh_expert(without_expert: Draws) -> ExpertEvidence:
+    """From draws of the prior updated by the log alone."""
+    problem = without_expert.problem
+    advised, opinion = problem.advised, problem.mean_opinions
+    agreement = problem.available.sum(1) * (opinion * without_expert.best.mean((0, 1))).sum(1)
+    evidence = np.log(np.where(advised, agreement, 1))
+    favourite = advised[:, None] & (opinion == opinion.max(1, keepdims=True))
+    q = without_expert.optimum.q.mean((0, 1))
+    best, favoured = (
+        np.where(among, q, q.min()).max(1) for among in (problem.available, favourite)
+    )
+    loss = np.where(advised, best - favoured, 0)
+    # Where the advantages are certain the temperature is stored as inf, and any real loss counts.
+    temperature = state_temperatures(problem) if advised.any() else np.zeros(len(q))
+    margin = np.where(np.isinf(temperature), 1e-9 * np.abs(q).max(), temperature)
+    return ExpertEvidence(evidence, favourite, loss, (evidence < CONFLICT) & (loss > margin))

@@ -1,0 +1,89 @@
+"""Everything that `check` finds out, before it is put into words."""
+
+from dataclasses import dataclass
+
+from grl_ppl.arrays import generator
+from grl_ppl.beliefs.belief import Belief
+from grl_ppl.checks.expert import ExpertEvidence, weigh_expert
+from grl_ppl.checks.fit import ESS_TO_GRADE, Fit, Yardstick
+from grl_ppl.checks.sensitivity import Variation, vary
+from grl_ppl.checks.update import check_update
+from grl_ppl.checks.validation.validate import Validation
+from grl_ppl.checks.verdict import Verdict, worst
+from grl_ppl.fitting.fit import FitMethod, fit_with_health
+from grl_ppl.problem.counts import Counts, as_counts
+from grl_ppl.sampling.draws import Draws, Method, belief_draws, draw_until_healthy
+from grl_ppl.sampling.health import LEAST_ESS, Health
+
+
+@dataclass(frozen=True)
+class Inference:
+    """The exact posterior, beside the one that ignores the expert."""
+
+    draws: Draws
+    without_expert: Draws
+    expert: ExpertEvidence | None
+    """None for a problem with nothing to decide."""
+    seed: int
+
+
+def infer(
+    counts: Counts,
+    seed: int,
+    *,
+    draws: int,
+    chains: int = 4,
+    ess: float = LEAST_ESS,
+    method: Method = "auto",
+) -> Inference:
+    """Sample until the chains are healthy, and weigh the expert's opinions."""
+    rng = generator(seed, "sample")
+    exact = draw_until_healthy(counts, rng, draws=draws, chains=chains, ess=ess, method=method)
+    plain = exact
+    if not counts.problem.is_conjugate:
+        plain = belief_draws(Belief.conjugate(counts), rng, 4, 2000)
+    return Inference(exact, plain, weigh_expert(plain) if exact.coupling else None, seed)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The posterior, two beliefs, and the checks of all three."""
+
+    inference: Inference
+    refitted: Belief
+    """Fitted after the log."""
+    updated: Belief
+    """Fitted before the log, then updated in closed form."""
+    update_check: Validation
+    fits: dict[str, Fit]
+    health: dict[str, Health]
+    """Of every run of chains but the referee's."""
+    variations: list[Variation]
+
+    @property
+    def verdict(self) -> Verdict:
+        """The update check's, unless some chains were not healthy."""
+        sick = any(health.faults for health in self.health.values())
+        return worst(self.update_check.verdict, "inconclusive" if sick else "pass")
+
+
+def investigate(counts: Counts, method: FitMethod, seed: int) -> Findings:
+    """Run every check."""
+    before, before_health = fit_with_health(as_counts(counts.problem, None), method, seed)
+    refitted, health = fit_with_health(counts, method, seed) if counts.total else (before, None)
+    inference = infer(counts, seed, draws=2500, ess=ESS_TO_GRADE)
+    updated = before.update(counts)
+    yardstick, rng = Yardstick(inference.draws), generator(seed, "checks")
+    fits = {"refitted": yardstick.measure(refitted, rng)}
+    fits["updated"] = yardstick.measure(updated, rng) if counts.total else fits["refitted"]
+    fits["without_expert"] = yardstick.measure(Belief.conjugate(counts), rng)
+    runs = {"posterior": inference.draws.health, "first_fit": before_health, "refit": health}
+    return Findings(
+        inference,
+        refitted,
+        updated,
+        check_update(before, counts, seed),
+        fits,
+        {name: health for name, health in runs.items() if health},
+        vary(inference.draws, rng),
+    )

@@ -1,0 +1,1 @@
+"""Is a claimed closed form the posterior of a NumPyro model? For any model."""

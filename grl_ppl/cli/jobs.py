@@ -1,0 +1,134 @@
+"""What each command does. A job checks its input first, and returns the data to print."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import cast
+
+import jax
+from platformdirs import user_cache_path
+from rich.console import Console
+
+from grl_ppl.arrays import in_float64
+from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.storage import load_belief
+from grl_ppl.checks.findings import infer
+from grl_ppl.errors import InputError
+from grl_ppl.files import require_writable, staged
+from grl_ppl.fitting.fit import FitMethod, fit_with_health
+from grl_ppl.problem.counts import Counts, as_counts
+from grl_ppl.problem.loading import load_problem
+from grl_ppl.problem.logs import read_log
+from grl_ppl.report import export, report
+from grl_ppl.report.data import Data, belief_data, inference_data
+from grl_ppl.report.sections import sections
+from grl_ppl.report.text import show
+from grl_ppl.sampling.draws import Method
+from grl_ppl.sampling.health import Health
+from grl_ppl.sampling.posterior import as_tree
+
+
+def cache_compilations() -> None:
+    """Keep compiled code between runs, unless the user has told JAX where or there is no room."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        with suppress(OSError):
+            folder = user_cache_path("grl_ppl", ensure_exists=True)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+def present(data: Data, *, as_json: bool) -> None:
+    """Print a job's result."""
+    if as_json:
+        print(export.as_json(data))
+    else:
+        show(sections(data), Console())
+
+
+@contextmanager
+def _working_on(source: str, log: Path | None, no_log: bool, out: Path | None) -> Iterator[Counts]:
+    """Read the input. A problem that proves unusable later on is named in the message."""
+    if log and no_log:
+        raise InputError("--log and --no-log contradict each other. Give one of them.")
+    problem = load_problem(source, log=not (log or no_log))
+    counts = as_counts(problem, read_log(log, problem) if log else problem.counts)
+    if out:
+        require_writable(out)
+    try:
+        yield counts
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def check(
+    source: str, log: Path | None, no_log: bool, out: Path | None, seed: int, method: FitMethod
+) -> Data:
+    """`grl check`."""
+    with _working_on(source, log, no_log, out) as counts:
+        result = report.check(counts.problem, counts, seed, method=method)
+    if out:
+        result.save(out)
+    return result.to_dict() | _saved(out)
+
+
+@in_float64
+def sample(
+    source: str,
+    log: Path | None,
+    no_log: bool,
+    out: Path | None,
+    seed: int,
+    method: Method,
+    chains: int,
+    draws: int,
+) -> Data:
+    """`grl sample`."""
+    with _working_on(source, log, no_log, out) as counts:
+        inference = infer(counts, seed, draws=draws, chains=chains, method=method)
+        data = inference_data(inference)
+    if out:
+        with staged(out) as scratch:
+            export.write_tree(as_tree(inference.draws, seed), scratch / "posterior.nc")
+            export.write_summary(data, scratch)
+    return data | _saved(out)
+
+
+@in_float64
+def fit(
+    source: str, log: Path | None, no_log: bool, out: Path | None, seed: int, method: FitMethod
+) -> Data:
+    """`grl fit`."""
+    with _working_on(source, log, no_log, out and _belief_file(out).parent) as counts:
+        belief, health = fit_with_health(counts, method, seed)
+    return _keep(belief, health, counts, out)
+
+
+@in_float64
+def update(source: Path, log: Path, out: Path | None, seed: int, refit: bool) -> Data:
+    """`grl update`."""
+    belief = load_belief(source / "belief.nc" if source.is_dir() else source)
+    counts = read_log(log, belief.problem)
+    if out:
+        require_writable(_belief_file(out).parent)
+    evidence, health = belief.log_evidence(counts), None
+    belief = belief.update(counts)
+    if refit and belief.method != "conjugate":
+        belief, health = fit_with_health(belief.counts, cast("FitMethod", belief.method), seed)
+    return _keep(belief, health, counts, out) | {"log_evidence": evidence}
+
+
+def _belief_file(out: Path) -> Path:
+    return out if out.suffix == ".nc" else out / "belief.nc"
+
+
+def _keep(belief: Belief, health: Health | None, log: Counts, out: Path | None) -> Data:
+    data = belief_data(belief, health)
+    data["problem"]["unused_columns"] = list(log.unused_columns)
+    if out:
+        belief.save(_belief_file(out))
+    return data | _saved(out and _belief_file(out))
+
+
+def _saved(out: Path | None) -> Data:
+    return {"saved": str(out) if out else None}

@@ -1,0 +1,193 @@
+"""Results as plain data: what `--json` prints, and what every other view is made from."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from grl_ppl.arrays import Floats
+from grl_ppl.beliefs.belief import Belief
+from grl_ppl.checks.findings import Findings, Inference
+from grl_ppl.problem.counts import Counts
+from grl_ppl.problem.problem import Problem
+from grl_ppl.sampling.draws import Draws, pooled
+from grl_ppl.sampling.health import Health
+from grl_ppl.sampling.importance import has_unreliable_mean
+
+type Data = dict[str, Any]
+
+
+def plain(value: Any) -> Any:
+    """Built-in types only, with None for NaN and infinity, which JSON lacks."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _parameters(problem: Problem, **columns: Floats) -> list[Data]:
+    own, shared = ("state", "action", "next_state"), ("shared", "outcome")
+    return [
+        {key: names[key] for key in (own if names["shared"] is None else shared)}
+        | {"label": problem.parameters.index[i]}
+        | {name: column[i] for name, column in columns.items()}
+        for i, names in enumerate(problem.parameters.to_dict("records"))
+    ]
+
+
+def _posterior_parameters(draws: Draws) -> list[Data]:
+    problem, conjugate = draws.problem, Belief.conjugate(draws.counts).mixture
+    if problem.is_conjugate:
+        alpha = conjugate.concentration[0]
+        others = problem.rows.spread(problem.rows.sum(alpha)) - alpha
+        mean, sd = conjugate.mean(), conjugate.std()
+        low, high = stats.beta.ppf([[0.05], [0.95]], alpha, others)
+    else:
+        theta = pooled(draws.theta)
+        mean, sd = theta.mean(0), theta.std(0)
+        low, high = np.quantile(theta, [0.05, 0.95], axis=0)
+    return _parameters(
+        problem,
+        count=draws.counts.by_parameter,
+        mean=mean,
+        sd=sd,
+        q05=low,
+        q95=high,
+        mean_without_expert=conjugate.mean(),
+        sd_without_expert=conjugate.std(),
+    )
+
+
+def _states(inference: Inference) -> list[Data]:
+    draws, expert = inference.draws, inference.expert
+    problem = draws.problem
+    states: list[Data] = [
+        {"state": name, "terminal": not available.any(), "value": None, "action": None}
+        | {"p_best": {}, "expert_evidence": 0.0, "expert_action": None, "conflict": False}
+        for name, available in zip(problem.states, problem.available, strict=True)
+    ]
+    if problem.discount is not None:
+        values = pooled(draws.optimum.value)
+        quantiles = np.quantile(values, [0.05, 0.5, 0.95], axis=0)
+        for entry, value, (low, median, high) in zip(states, values.T, quantiles.T, strict=True):
+            # Without a discount, a process that may almost never end has no finite mean value.
+            wild = problem.discount == 1 and has_unreliable_mean(value)
+            entry["value"] = None if wild else value.mean()
+            entry |= {"value_q05": low, "value_median": median, "value_q95": high}
+    if expert is None:
+        return states
+
+    def by_action(state: int, values: Floats) -> Data:
+        return {
+            problem.actions[a]: values[state, a] for a in np.flatnonzero(problem.available[state])
+        }
+
+    p_best, q = draws.best.mean((0, 1)), draws.optimum.q.mean((0, 1))
+    p_plain = inference.without_expert.best.mean((0, 1))
+    for s in np.flatnonzero(problem.available.any(1)):
+        favourites = [problem.actions[a] for a in np.flatnonzero(expert.favourite[s])]
+        states[s] |= {
+            "action": problem.actions[p_best[s].argmax()],
+            "p_best": by_action(s, p_best),
+            "p_best_without_expert": by_action(s, p_plain),
+            "q": by_action(s, q) if states[s]["value"] is not None else {},
+            "expert_action": " or ".join(favourites) or None,
+            "expert_evidence": expert.evidence[s],
+            "expert_loss": expert.loss[s],
+            "conflict": expert.conflict[s],
+        }
+    return states
+
+
+def _about(counts: Counts) -> Data:
+    problem = counts.problem
+    return {
+        "name": problem.name,
+        "states": len(problem.states),
+        "actions": len(problem.actions),
+        "unknown_rows": problem.rows.count,
+        "opinions": problem.advised.sum(),
+        "discount": problem.discount,
+        "coupling": problem.coupling,
+        "transitions_seen": counts.total,
+        "unused_columns": counts.unused_columns,
+    }
+
+
+def _health(health: Health) -> Data:
+    return asdict(health) | {"faults": health.faults}
+
+
+def inference_data(inference: Inference) -> Data:
+    """The figures of the exact posterior."""
+    draws = inference.draws
+    data = {
+        "verdict": "inconclusive" if draws.health.faults else "pass",
+        "problem": _about(draws.counts),
+        "seed": inference.seed,
+        "temperature": draws.coupling.temperature if draws.coupling else None,
+        "sampler": draws.sampler,
+        "health": {"posterior": _health(draws.health)},
+        "parameters": _posterior_parameters(draws),
+        "states": _states(inference),
+        "expert_evidence": inference.expert.evidence.sum() if inference.expert else 0.0,
+    }
+    return dict(plain(data))
+
+
+def _mixture(belief: Belief) -> Data:
+    return {
+        "method": belief.method,
+        "exact": belief.method == "conjugate" and belief.problem.is_conjugate,
+        "blocks": belief.mixture.blocks.count,
+        "most_components": belief.mixture.components.max(initial=1),
+        "transitions_since_fit": belief.since_fit,
+    }
+
+
+def belief_data(belief: Belief, health: Health | None = None) -> Data:
+    """A belief's own moments, which are the posterior's only where `belief.exact` says so."""
+    mixture = belief.mixture
+    columns = {"count": belief.counts.by_parameter, "mean": mixture.mean(), "sd": mixture.std()}
+    data = {
+        "verdict": "inconclusive" if health and health.faults else "pass",
+        "problem": _about(belief.counts),
+        "belief": _mixture(belief),
+        "health": {"fit": _health(health)} if health else {},
+        "parameters": _parameters(belief.problem, **columns),
+    }
+    return dict(plain(data))
+
+
+def findings_data(findings: Findings) -> Data:
+    """The figures of the exact posterior and of every check."""
+    update, states = findings.update_check, findings.refitted.problem.states
+    sampling = update.sampling and {
+        "verdict": update.sampling.verdict,
+        "message": update.sampling.message,
+        "largest_z": update.table["z"].abs().max(),
+        "limit": update.sampling.limit,
+        "jumps": update.sampling.jumps,
+        "health": _health(update.sampling.health),
+    }
+    checks = {
+        "verdict": findings.verdict,
+        "health": {name: _health(health) for name, health in findings.health.items()},
+        "belief": _mixture(findings.refitted),
+        "update_check": {
+            "verdict": update.verdict,
+            "identity": asdict(update.identity),
+            "sampling": sampling,
+        },
+        "fit_check": {name: asdict(fit) for name, fit in findings.fits.items()},
+        "sensitivity": [
+            asdict(variation) | {"changed": [states[s] for s in variation.changed]}
+            for variation in findings.variations
+        ],
+    }
+    return inference_data(findings.inference) | dict(plain(checks))

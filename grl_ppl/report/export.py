@@ -1,0 +1,43 @@
+"""Results as files."""
+
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from grl_ppl.report.data import Data
+
+_FORMULA = re.compile(r"\s*[=@\t\r]|\s*[+-](?![\d.]+$)")
+
+
+def as_json(data: Data) -> str:
+    """Strict JSON."""
+    return json.dumps(data, indent=2, allow_nan=False)
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run a name such as `=A1` as a formula; a leading quote keeps it text."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """As CSV, with the mark that tells Excel that it is UTF-8 only where that matters."""
+    text = table.map(_inert).to_csv(index=False, lineterminator="\n")
+    path.write_text(text, encoding="ascii" if text.isascii() else "utf-8-sig")
+
+
+def write_tree(tree: xr.DataTree, path: Path) -> None:
+    """As netCDF."""
+    tree.to_netcdf(path, engine="h5netcdf")
+
+
+def write_summary(data: Data, folder: Path) -> None:
+    """summary.json, summary.csv for the parameters, and states.csv."""
+    (folder / "summary.json").write_text(as_json(data) + "\n", encoding="utf-8")
+    columns = ["label", "state", "action", "next_state", "shared", "outcome"]
+    parameters = pd.DataFrame(data["parameters"])
+    others = [column for column in parameters if column not in columns]
+    write_table(parameters.reindex(columns=[*columns, *others]), folder / "summary.csv")
+    write_table(pd.json_normalize(data["states"]), folder / "states.csv")

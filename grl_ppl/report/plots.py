@@ -1,0 +1,135 @@
+"""The report's plots."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from arviz_base import from_dict
+from arviz_plots import plot_rank
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from scipy import stats
+
+from grl_ppl import figures
+from grl_ppl.arrays import Floats, Ints
+from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.mixture import Mixture
+from grl_ppl.checks.findings import Findings, Inference
+from grl_ppl.sampling.draws import Draws, pooled
+from grl_ppl.sampling.health import diagnose
+
+MOST_PANELS = 8
+MOST_STATES = 40
+
+
+def _distinct(draws: Draws, interest: Floats, most: int) -> Ints:
+    """The most interesting parameters. The first of a row of two only mirrors the second."""
+    rows = draws.problem.rows
+    candidates = np.setdiff1d(np.arange(len(interest)), rows.starts[rows.sizes == 2])
+    return np.sort(candidates[np.argsort(-interest[candidates], kind="stable")[:most]])
+
+
+def _marginal(mixture: Mixture, parameter: int, bins: Floats) -> Floats:
+    """The mean density in each bin of one entry of θ, which is a mixture of Betas."""
+    alpha = mixture.concentration[:, parameter]
+    total = mixture.rows.sum(mixture.concentration)[:, mixture.rows.index[parameter]]
+    weight = np.exp(mixture.per_parameter(mixture.log_weight)[:, parameter])
+    below = stats.beta.cdf(bins[:, None], alpha, total - alpha) @ weight
+    return np.asarray(np.diff(below) / np.diff(bins))
+
+
+@figures.styled()
+def plot_belief(findings: Findings) -> Figure:
+    """The exact posterior's draws, under the belief and the posterior without the expert."""
+    draws = findings.inference.draws
+    theta, conjugate = pooled(draws.theta), Belief.conjugate(draws.counts).mixture
+    moved = np.abs(theta.mean(0) - conjugate.mean()) / conjugate.std()
+    chosen = _distinct(draws, moved * (not draws.problem.is_conjugate), MOST_PANELS)
+    figure, panels = figures.panels(len(chosen))
+    for axes, i in zip(panels, chosen, strict=True):
+        bins = figures.shared_bins(theta[:, i], findings.inference.without_expert.theta[..., i])
+        middles, heights = (bins[1:] + bins[:-1]) / 2, figures.density(theta[:, i], bins)
+        axes.stairs(heights, bins, fill=True, color=figures.PALE, label="exact posterior")
+        belief = _marginal(findings.refitted.mixture, i, bins)
+        axes.plot(middles, belief, color=figures.BLUE, label="closed-form belief")
+        if not draws.problem.is_conjugate:
+            plain = _marginal(conjugate, i, bins)
+            axes.plot(middles, plain, "--", color=figures.ORANGE, label="without the expert")
+        axes.set_title(figures.short(draws.problem.parameters.index[i]))
+        axes.set_yticks([])
+        axes.locator_params("x", nbins=4)
+    figures.legend_above(figure, panels[0])
+    return figure
+
+
+@figures.styled()
+def plot_decisions(inference: Inference) -> Figure:
+    """How likely each recommended action is to be best, with and without the expert."""
+    problem, p_best = inference.draws.problem, inference.draws.best.mean((0, 1))
+    states = np.flatnonzero(problem.available.sum(1) > 1)
+    states = np.sort(states[np.argsort(p_best[states].max(1), kind="stable")[:MOST_STATES]])
+    actions, lines = p_best[states].argmax(1), np.arange(len(states))
+    exact = p_best[states, actions]
+    figure = Figure(figsize=(6.5, 1.1 + 0.22 * len(states)), layout="constrained")
+    axes = figure.add_subplot()
+    if not problem.is_conjugate:
+        plain = inference.without_expert.best.mean((0, 1))[states, actions]
+        axes.hlines(lines, plain, exact, color=figures.GREY, linewidth=1)
+        axes.plot(plain, lines, "o", color=figures.ORANGE, mfc="white", label="without the expert")
+    axes.plot(exact, lines, "o", color=figures.BLUE, label="exact posterior")
+    pairs = zip(states, actions, strict=True)
+    labels = [figures.short(f"{problem.states[s]}: {problem.actions[a]}") for s, a in pairs]
+    axes.set_yticks(lines, labels)
+    axes.set(xlim=(0, 1.02), ylim=(len(states) - 0.5, -0.5), xlabel="P(this action is best)")
+    axes.grid(axis="x", color="0.92")
+    figures.legend_above(figure, axes)
+    return figure
+
+
+def _slowest(draws: Draws) -> tuple[list[str], Floats]:
+    chosen = _distinct(draws, -diagnose("ess", draws.log_theta), 4)
+    labels = [figures.short(draws.problem.parameters.index[i]) for i in chosen]
+    return labels, draws.theta[..., chosen]
+
+
+@figures.styled()
+def plot_chains(draws: Draws) -> tuple[Figure, Figure]:
+    """Traces, then ArviZ's rank plots, of the parameters with the fewest effective draws."""
+    labels, theta = _slowest(draws)
+    figure, panels = figures.panels(len(labels))
+    for i, axes in enumerate(panels):
+        axes.plot(theta[:, :500, i].T, linewidth=0.4, alpha=0.7)
+        axes.set(title=labels[i], xlabel="draw")
+    tree = from_dict({"posterior": {"theta": theta}}, dims={"theta": ["parameter"]})
+    options = {"figsize": figure.get_size_inches(), "layout": "constrained"}
+    ranks = plot_rank(tree, backend="matplotlib", figure_kwargs=options).viz["figure"].item()
+    for axes, label in zip(ranks.axes, labels, strict=False):
+        axes.set_title(label)
+    pyplot.close(ranks)
+    return figure, ranks
+
+
+def report_plots(findings: Findings) -> Iterator[tuple[str, Figure]]:
+    """Each plot that applies to the problem, after its caption."""
+    draws = findings.inference.draws
+    if draws.coupling and (draws.problem.available.sum(1) > 1).any():
+        yield (
+            f"How sure each recommendation is (the {MOST_STATES} least sure, if there are more).",
+            plot_decisions(findings.inference),
+        )
+    if not len(draws.problem.prior):
+        return
+    yield (
+        "Transition probabilities: the closed form should follow the draws. Of many, those that "
+        "the expert moves most are shown.",
+        plot_belief(findings),
+    )
+    if findings.update_check.sampling:
+        yield (
+            "The update check: the belief fitted before the log and then updated, over NUTS on "
+            "the same prior and log. These are the parameters that agree least.",
+            findings.update_check.plot(4),
+        )
+    if draws.sampler != "direct":
+        traces, ranks = plot_chains(draws)
+        yield "The start of each chain, for the slowest parameters. Chains should overlap.", traces
+        yield "Each chain's ranks among all draws, less a uniform's. Near 0 is healthy.", ranks

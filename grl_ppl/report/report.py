@@ -1,0 +1,89 @@
+"""The main job: a posterior, a closed-form belief, and the evidence for both."""
+
+import os
+from copy import deepcopy
+from functools import cached_property
+from pathlib import Path
+
+import xarray as xr
+
+from grl_ppl.arrays import in_float64
+from grl_ppl.beliefs.belief import Belief
+from grl_ppl.checks.findings import Findings, investigate
+from grl_ppl.checks.validation.validate import Validation
+from grl_ppl.checks.verdict import Verdict
+from grl_ppl.files import staged
+from grl_ppl.fitting.fit import FitMethod
+from grl_ppl.problem.counts import CountsLike, as_counts
+from grl_ppl.problem.problem import Problem
+from grl_ppl.progress import progress
+from grl_ppl.report.data import Data, findings_data
+from grl_ppl.report.export import write_summary, write_tree
+from grl_ppl.report.sections import sections
+from grl_ppl.report.text import as_text
+from grl_ppl.sampling.posterior import as_tree
+
+
+class Report:
+    """What `check` found. It prints as a short summary, and shows its plots in a notebook."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._data = findings_data(findings)
+
+    @property
+    def verdict(self) -> Verdict:
+        """`pass`, `fail` or `inconclusive`, from the update check and the samplers' health."""
+        return self._findings.verdict
+
+    @cached_property
+    def posterior(self) -> xr.DataTree:
+        """The exact posterior, laid out as by `sample`."""
+        return as_tree(self._findings.inference.draws, self._findings.inference.seed)
+
+    @property
+    def belief(self) -> Belief:
+        """The closed-form belief, fitted after the log."""
+        return self._findings.refitted
+
+    @property
+    def update_check(self) -> Validation:
+        """The update check in full, with its table and its plot."""
+        return self._findings.update_check
+
+    def to_dict(self) -> Data:
+        """Every figure, as `grl check --json` prints it."""
+        return deepcopy(self._data)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write posterior.nc, belief.nc, summary.json, summary.csv, states.csv and report.html.
+
+        Earlier files of those names are replaced only once all the new ones are written.
+        """
+        with progress("Writing the report"), staged(Path(folder)) as scratch:
+            write_tree(self.posterior, scratch / "posterior.nc")
+            self.belief.save(scratch / "belief.nc")
+            write_summary(self._data, scratch)
+            (scratch / "report.html").write_text(self._page(whole=True), encoding="utf-8")
+
+    def _page(self, *, whole: bool) -> str:
+        # Matplotlib is slow to import, and most runs draw nothing.
+        from grl_ppl.report.page import page
+        from grl_ppl.report.plots import report_plots
+
+        parts = sections(self._data, in_full=True)
+        return page(self.verdict, parts, report_plots(self._findings), whole=whole)
+
+    def _repr_html_(self) -> str:
+        return self._page(whole=False)
+
+    def __repr__(self) -> str:
+        return as_text(sections(self._data))
+
+
+@in_float64
+def check(
+    problem: Problem, counts: CountsLike = None, seed: int = 0, *, method: FitMethod = "em"
+) -> Report:
+    """Sample the exact posterior, fit a closed-form belief by `method`, and check both."""
+    return Report(investigate(as_counts(problem, counts), method, seed))

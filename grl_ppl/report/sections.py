@@ -1,0 +1,298 @@
+"""Results in sentences and small tables, for the terminal and the page alike."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from grl_ppl.errors import listing
+from grl_ppl.report.data import Data
+
+SURE = 0.9
+"""Below this probability of being best, a recommendation is called uncertain."""
+NOISE = 0.03
+"""A lead in that probability which Monte Carlo error could explain."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """Plain text throughout: whoever shows it must escape it."""
+
+    title: str
+    sentences: list[str]
+    header: list[str] = field(default_factory=list)
+    rows: list[list[str]] = field(default_factory=list)
+
+
+def counted(number: float, noun: str) -> str:
+    """`3 states`, `1 state`."""
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def _chance(p: float) -> str:
+    """Draws never show that something is certain."""
+    return ">0.99" if p > 0.995 else "<0.01" if p < 0.005 else f"{p:.2f}"
+
+
+def _figures(spread: float, *values: float) -> list[str]:
+    """With the digits that a spread of this size leaves meaningful."""
+    size = max(abs(value) for value in values)
+    if spread <= 1e-9 * size or size == 0 or not 1e-4 < size < 1e9:
+        return [f"{value:.4g}" if spread > 1e-3 * size else f"{value:.7g}" for value in values]
+    digits = min(max(1 - math.floor(math.log10(spread)), 0), 9)
+    return [f"{value:.{digits}f}" for value in values]
+
+
+def _value(state: Data) -> str:
+    low, high, mean = state["value_q05"], state["value_q95"], state["value"]
+    centre = state["value_median"] if mean is None else mean
+    shown = _figures((high - low) / 3, centre, low, high)
+    interval = "" if shown[1] == shown[2] else f" ({shown[1]} to {shown[2]})"
+    return f"{'median ' if mean is None else ''}{shown[0]}{interval}"
+
+
+def _opening(data: Data) -> Section:
+    problem = data["problem"]
+    opinions = f"opinions in {counted(problem['opinions'], 'state')}"
+    sentences = [
+        f"{counted(problem['states'], 'state')}, {counted(problem['unknown_rows'], 'unknown row')}, "
+        f"{opinions if problem['opinions'] else 'no expert'}, "
+        f"{counted(problem['transitions_seen'], 'transition')} seen."
+    ]
+    if problem["unused_columns"]:
+        sentences.append(f"Columns of the log not used: {listing(problem['unused_columns'])}.")
+    if update := data.get("update_check"):
+        sentences += [
+            check["message"] for check in (update["identity"], update["sampling"]) if check
+        ]
+        if not problem["transitions_seen"] and problem["unknown_rows"]:
+            sentences.append("With no log the update changes nothing, so this says little of it.")
+    for run, health in data["health"].items():
+        if health["faults"]:
+            name = run.replace("_", " ")
+            sentences.append(f"Do not rely on the {name}: {'; '.join(health['faults'])}.")
+        elif run == "posterior" and data["sampler"] == "direct":
+            sentences.append(f"The posterior is conjugate: {health['draws']:,} independent draws.")
+        elif run == "posterior":
+            sentences.append(
+                f"The posterior's chains are healthy: R-hat {health['r_hat']:.3f}, "
+                f"{health['ess']:,.0f} effective draws, no divergence."
+            )
+    return Section(f"{problem['name']}: {data['verdict']}", sentences)
+
+
+def _sureness(state: Data) -> float:
+    return float(state["p_best"][state["action"]])
+
+
+def _recommended(p_best: dict[str, float]) -> str:
+    """Every action that is as likely to be best as the likeliest."""
+    return " or ".join(a for a, p in p_best.items() if p >= max(p_best.values()) - 1e-9)
+
+
+def _decisions(data: Data, most: int) -> Iterator[Section]:
+    states = [state for state in data["states"] if not state["terminal"]]
+    if data["problem"]["discount"] is None or not states:
+        return
+    sentences = []
+    if any(state["value"] is None for state in states):
+        sentences.append("Where a median is given, the value's mean may well be infinite.")
+    if not data["problem"]["actions"]:
+        rows = [[state["state"], _value(state)] for state in states[:most]]
+        header = ["state", "value (90% interval)"]
+        yield Section("Values", sentences + _shown(rows, states, "first"), header, rows)
+        return
+
+    unsure = [state["state"] for state in states if _sureness(state) < SURE]
+    sentences.append(
+        f"The best action is uncertain (below {SURE}) in {len(unsure)} of {len(states)} states."
+        if unsure
+        else f"In every state, one action is best with probability {SURE} or more."
+    )
+    runs = [list(run) for _, run in groupby(states, lambda s: (s["action"], _sureness(s) < SURE))]
+    if len(runs) <= most < len(states):
+        rows = [
+            [
+                " to ".join(dict.fromkeys([run[0]["state"], run[-1]["state"]])),
+                run[0]["action"],
+                _chance(min(map(_sureness, run))),
+            ]
+            for run in runs
+        ]
+        yield Section("What to do", sentences, ["states", "action", "least P(best)"], rows)
+        return
+
+    chosen = states if len(states) <= most else sorted(states, key=_sureness)[:most]
+    header = ["state", "action", "P(best)", "value (90% interval)"]
+    rows = [
+        [s["state"], _recommended(s["p_best"]), _chance(_sureness(s)), _value(s)] for s in chosen
+    ]
+    if data["problem"]["opinions"]:
+        header[3:3] = ["without expert", "expert says", "evidence"]
+        for row, state in zip(rows, chosen, strict=True):
+            evidence = f"{state['expert_evidence']:+.2f}{' conflict' * state['conflict']}"
+            row[3:3] = [
+                _chance(state["p_best_without_expert"][state["action"]]),
+                state["expert_action"] or "",
+                evidence if state["expert_action"] else "",
+            ]
+    yield Section("What to do", sentences + _shown(rows, states, "least certain"), header, rows)
+
+
+def _shown(rows: list[list[str]], everything: list[Data], which: str) -> list[str]:
+    cut = len(rows) < len(everything)
+    return [f"The {which} {len(rows)} of {len(everything):,} are shown; --out saves all."] * cut
+
+
+def _shift(parameter: Data) -> float:
+    moved = abs(parameter["mean"] - parameter.get("mean_without_expert", parameter["mean"]))
+    return float(moved / parameter["sd_without_expert"]) if moved else 0.0
+
+
+def _lead(p_best: dict[str, float], over: str) -> float:
+    return max(p_best.values()) - p_best[over]
+
+
+def _expert(data: Data) -> Iterator[Section]:
+    if not data["problem"]["opinions"]:
+        return
+    states = [state for state in data["states"] if state["action"] is not None]
+    turned = [
+        state["state"]
+        for state in states
+        if _lead(state["p_best_without_expert"], state["action"]) > NOISE
+    ]
+    sentences = [
+        f"The opinions change the recommended action in {listing(turned)}."
+        if turned
+        else "The opinions change no recommended action."
+    ]
+    if data["parameters"] and _shift(moved := max(data["parameters"], key=_shift)):
+        before, after = _figures(moved["sd"], moved["mean_without_expert"], moved["mean"])
+        sentences.append(
+            f"They move {moved['label']} most, from {before} to {after} "
+            f"({_shift(moved):.2f} standard deviations)."
+        )
+    total = data["expert_evidence"]
+    versus = "better than" if total > 0.5 else "worse than" if total < -0.5 else "no better than"
+    sentences.append(
+        f"Judged by the prior and the log, the expert does {versus} chance: the evidence is "
+        f"{total:+.2f}, and chance is 0."
+    )
+    conflicts = sorted((s for s in states if s["conflict"]), key=lambda s: s["expert_evidence"])
+    for state in conflicts[:5]:
+        sentences.append(
+            f"Conflict in {state['state']}: the expert says {state['expert_action']}, but the "
+            f"prior and the log favour {_recommended(state['p_best_without_expert'])}, and expect "
+            f"the expert's choice to lose {state['expert_loss']:.3g}."
+        )
+    if len(conflicts) > 5:
+        sentences.append(f"More conflicts: {listing([state['state'] for state in conflicts[5:]])}.")
+    yield Section("What the expert added", sentences + ["No conflicts."] * (not conflicts))
+
+
+def _transitions(data: Data, most: int) -> Iterator[Section]:
+    parameters = data["parameters"]
+    if not parameters:
+        return
+    chosen, which = parameters[:most], "first"
+    if len(parameters) > most and any(map(_shift, parameters)):
+        chosen, which = sorted(parameters, key=_shift, reverse=True)[: most // 2], "most moved"
+    rows = [
+        [
+            entry["label"],
+            f"{entry['count']:,.0f}",
+            *_figures(entry["sd"], entry["mean"], entry["sd"]),
+        ]
+        for entry in chosen
+    ]
+    approximate = "states" not in data and not data["belief"]["exact"]
+    title = "The belief's own moments" if approximate else "Transition probabilities"
+    yield Section(title, _shown(rows, parameters, which), ["outcome", "seen", "mean", "sd"], rows)
+
+
+_BELIEFS = {
+    "refitted": "fitted after the log",
+    "updated": "fitted before, then updated",
+    "without_expert": "ignoring the expert",
+}
+
+
+def _belief(data: Data) -> Iterator[Section]:
+    if not (belief := data.get("belief")):
+        return
+    if belief["exact"]:
+        yield Section("The closed-form belief", ["It is the conjugate posterior, exactly."])
+        return
+    size = (
+        f"It is a mixture ({belief['method']}) with {counted(belief['blocks'], 'block')} of up to "
+        f"{counted(belief['most_components'], 'component')}."
+    )
+    if "fit_check" not in data:
+        since = belief["transitions_since_fit"]
+        drift = (
+            f"It has seen {counted(since, 'transition')} since its fit, and drifts as they come."
+        )
+        advice = "It approximates the posterior: grl check measures how well."
+        yield Section("The closed-form belief", [size, *[drift] * bool(since), advice])
+        return
+    rows = [
+        [
+            _BELIEFS[name],
+            fit["grade"],
+            f"{fit['mean_error']:.2f} sd",
+            f"{fit['sd_error']:.0%}",
+            f"{fit['p_best_error']:.2f}",
+        ]
+        for name, fit in data["fit_check"].items()
+        if name != "updated" or data["problem"]["transitions_seen"]
+    ]
+    header = ["belief", "grade", "mean", "sd", "P(best)"]
+    yield Section("The closed-form belief", [size, "Its worst errors:"], header, rows)
+
+
+def _sensitivity(data: Data, *, in_full: bool) -> Iterator[Section]:
+    if not (variations := data.get("sensitivity")):
+        return
+    sentences = []
+    for setting, group in groupby(variations, lambda variation: variation["setting"]):
+        both = list(group)
+        found = [
+            f"{v['change']}, it could not be computed"
+            if v["mean_shift"] is None
+            else f"{v['change']}, it changes the action in {listing(v['changed'])}"
+            for v in both
+            if v["changed"] or v["mean_shift"] is None
+        ]
+        changes = " or ".join(variation["change"] for variation in both)
+        result = "; ".join(found) or f"{changes}, it changes no recommended action"
+        sentences.append(f"The {setting}: {result}.")
+    # Many opinions about one shared row each count as evidence, so the temperature matters there.
+    crowded = data["problem"]["opinions"] > 1 and any("shared" in p for p in data["parameters"])
+    rows = [
+        [v["setting"], v["change"], f"{v['mean_shift']:.2f} sd", f"{v['p_best_shift']:.2f}"]
+        for v in variations
+        if v["mean_shift"] is not None and (in_full or (crowded and v["setting"] == "temperature"))
+    ]
+    header = ["setting", "change", "largest move of a mean", "of P(best)"]
+    yield Section("Sensitivity", sentences, header, rows)
+
+
+def _saved(data: Data) -> Iterator[Section]:
+    if "saved" in data:
+        where = data["saved"]
+        yield Section(f"Saved in {where}" if where else "Nothing was saved: --out does that.", [])
+
+
+def sections(data: Data, *, in_full: bool = False) -> list[Section]:
+    """The parts that `data` has, short enough to read in a minute unless `in_full`."""
+    most = 1000 if in_full else 16
+    posterior = [*_decisions(data, most), *_expert(data)] if "states" in data else []
+    return [
+        _opening(data),
+        *posterior,
+        *_transitions(data, 1000 if in_full else 10),
+        *_belief(data),
+        *_sensitivity(data, in_full=in_full),
+        *_saved(data),
+    ]
