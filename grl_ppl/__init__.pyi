@@ -1,5 +1,9 @@
 from .beliefs.belief import Belief as Belief
 from .beliefs.storage import load_belief as load_belief
+from .checks.update import check_update as check_update
+from .checks.validation.validate import Validation as Validation
+from .checks.validation.validate import assert_valid_update as assert_valid_update
+from .checks.validation.validate import validate_update as validate_update
 from .errors import InputError as InputError
 from .fitting.fit import fit as fit
 from .generative.model import model as model
@@ -12,7 +16,3 @@ from .problem.solve import solve as solve
 from .report.report import Report as Report
 from .report.report import check as check
 from .sampling.posterior import sample as sample
-from .checks.update import check_update as check_update
-from .checks.validation.validate import Validation as Validation
-from .checks.validation.validate import assert_valid_update as assert_valid_update
-from .checks.validation.validate import validate_update as validate_update

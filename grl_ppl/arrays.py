@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 from zlib import crc32
 
 import jax
@@ -42,6 +42,15 @@ def in_float64[**P, R](function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
 
     return wrapper
+
+
+def detached[T](tree: T) -> T:
+    """A pytree with its own copies of NumPy arrays, for code that runs at the caller's precision.
+
+    JAX remembers the precision at which it first met a NumPy array, and fails on meeting the same
+    array at another.
+    """
+    return cast("T", jax.tree.map(lambda a: a.copy() if isinstance(a, np.ndarray) else a, tree))
 
 
 def generator(seed: int, purpose: str) -> np.random.Generator:

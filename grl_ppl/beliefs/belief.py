@@ -10,7 +10,7 @@ import xarray as xr
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from grl_ppl.arrays import Floats, generator
+from grl_ppl.arrays import Floats, detached, generator
 from grl_ppl.beliefs.distribution import DirichletMixture
 from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.errors import InputError, whole_number
@@ -108,7 +108,7 @@ class Belief:
 
     def distribution(self) -> DirichletMixture:
         """The belief as a NumPyro distribution over θ (parameter,), for use in your own model."""
-        return DirichletMixture(self.mixture)
+        return DirichletMixture(detached(self.mixture))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file. A failure leaves any earlier file at `path` as it was."""

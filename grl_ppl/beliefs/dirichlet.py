@@ -30,7 +30,7 @@ def log_evidence(rows: Groups, alpha: Floats, counts: Floats) -> Floats:
 def _log_rising(alpha: Floats, n: Floats) -> Floats:
     """Log Γ(α + n) - log Γ(α), without the cancellation of that form where α is far above n."""
     some = np.where(n > 0, n, 1)
-    return np.where(n > 0, special.gammaln(some) - special.betaln(alpha, some), 0)
+    return np.asarray((n > 0) * (special.gammaln(some) - special.betaln(alpha, some)))
 
 
 def expected_logs(rows: Groups, alpha: Floats) -> Floats:
@@ -66,7 +66,7 @@ def maximum_likelihood(rows: Groups, mean_logs: Floats) -> Floats:
     mass = np.minimum(rows.sum(np.exp(mean_logs)), 1 - 1e-14)
     digamma = mean_logs + rows.spread(special.digamma((rows.sizes - mass) / (2 * (1 - mass))))
     small = -1 / np.minimum(digamma + np.euler_gamma, -1)
-    alpha = np.where(digamma > -2.22, np.exp(digamma) + 0.5, small)
+    alpha: Floats = np.where(digamma > -2.22, np.exp(digamma) + 0.5, small)
     for _ in range(12):
         alpha = newton_step(rows, alpha, mean_logs)
     return alpha

@@ -43,14 +43,14 @@ def _variants(draws: Draws) -> Iterator[tuple[str, str, Problem, Coupling | None
         yield "prior's strength", change, replace(problem, prior=problem.prior * factor), coupling
     if problem.is_conjugate or coupling is None:
         return
-    for change, power in ("odds square-rooted", 0.5), ("odds squared", 2):
+    for change, power in ("halved", 0.5), ("doubled", 2):
         weights = problem.mean_opinions**power
         mean = weights / np.maximum(weights.sum(1, keepdims=True), 1e-300)
         varied = replace(problem, opinions=mean * problem.opinions.sum(1, keepdims=True))
         per_state = isinstance(coupling, PerState)
         tilt = replace(coupling, opinion=mean) if per_state else coupling  # type: ignore[arg-type]
-        yield "expert's confidence", change, varied, tilt
-    for change, factor in ("t/4", 0.25), ("4t", 4):
+        yield "expert's log odds", change, varied, tilt
+    for change, factor in ("at t/4", 0.25), ("at 4t", 4):
         temperature = coupling.temperature * factor
         if isinstance(coupling, Boltzmann):
             yield "temperature", change, replace(problem, temperature=float(temperature)), None

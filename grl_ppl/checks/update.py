@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 
-from grl_ppl.arrays import Array, Ints, generator
+from grl_ppl.arrays import Array, Floats, Ints, generator
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.chart import RowChart
 from grl_ppl.beliefs.distribution import DirichletMixture
@@ -43,13 +43,13 @@ def _over_logs(mixture: Mixture) -> DirichletMixture:
     return DirichletMixture(mixture, chart)
 
 
-def _some_blocks(mixture: Mixture, seen: Array, seed: int) -> Ints:
+def _some_blocks(mixture: Mixture, seen: Floats, seed: int) -> Ints:
     """Blocks in random order, those with data first, while they fit."""
     order = generator(seed, "blocks").permutation(mixture.blocks.count)
     unseen = mixture.blocks.sum(mixture.rows.sum(seen))[order] == 0
     order = order[np.argsort(unseen, kind="stable")]
     fits = mixture.blocks.sum(mixture.rows.sizes)[order].cumsum() <= MOST_PARAMETERS
-    return np.sort(order[: max(fits.sum(), 1)])
+    return np.asarray(np.sort(order[: max(fits.sum(), 1)]))
 
 
 def check_update(belief: Belief, counts: CountsLike, seed: int = 0) -> Validation:

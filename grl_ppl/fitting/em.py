@@ -26,7 +26,7 @@ ANCHOR_WEIGHT = 0.05
 IMAGINARY_DRAWS = 1.0
 LEAST_DRAWS_TO_SPLIT = 100
 MOST_SPLITS = 4
-"""So a block has at most 16 components and its anchor."""
+"""So a block has at most 32 components."""
 MOST_SWEEPS = 300
 LEAST_GAIN = 1e-5
 """In the mean log density, for a sweep to be followed by another."""
@@ -74,11 +74,14 @@ class _Block:
         return block
 
     def split(self, logs: Floats) -> Floats:
-        """Shares with each component cut in two, across the direction that it explains worst."""
+        """Shares with each component cut in two, across the direction that it explains worst.
+
+        What the anchor explains beyond its least weight goes to a new component.
+        """
         share, _ = self.expect(logs)
-        if len(share) == 1:
-            return np.vstack([ANCHOR_WEIGHT * share, (1 - ANCHOR_WEIGHT) * share])
         theta, halves = np.exp(logs), [share[0]]
+        if (spare := 1 - ANCHOR_WEIGHT / self.weight[0]) * share[0].sum() >= LEAST_DRAWS_TO_SPLIT:
+            halves = [(1 - spare) * share[0], spare * share[0]]
         for alpha, part in zip(self.alpha[1:], share[1:], strict=True):
             if part.sum() < LEAST_DRAWS_TO_SPLIT:
                 halves.append(part)

@@ -14,7 +14,7 @@ from grl_ppl.sampling.health import Health
 
 FitMethod = Literal["em"]
 
-DRAWS = 2000
+DRAWS = 5000
 """In each of four chains."""
 
 

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 import numpyro
 
-from grl_ppl.arrays import Array, generator
+from grl_ppl.arrays import Array, detached, generator
 from grl_ppl.beliefs.chart import RowChart
 from grl_ppl.beliefs.distribution import DirichletMixture
 from grl_ppl.beliefs.mixture import Mixture
@@ -83,10 +83,11 @@ def model(problem: Problem, counts: CountsLike = None) -> Array:
     the caller's precision, so enable float64 first. `Predictive` ignores the coupling; for prior
     draws use `sample` with no counts.
     """
+    seen: Array
     if isinstance(counts, jax.core.Tracer):
         mdp, near = problem.mdp, problem.prior
-        by_edge = counts[mdp.state, mdp.action, mdp.next_state]
-        seen = jax.numpy.zeros(len(near) + 1).at[mdp.parameter].add(by_edge)[:-1]
+        by_edge = counts[detached((mdp.state, mdp.action, mdp.next_state))]
+        seen = jax.numpy.zeros(len(near) + 1).at[mdp.parameter.copy()].add(by_edge)[:-1]
     else:
         seen = as_counts(problem, counts).by_parameter
         near = problem.prior + seen
@@ -94,4 +95,4 @@ def model(problem: Problem, counts: CountsLike = None) -> Array:
     if key not in known:
         known.clear()
         (known[key],) = in_threads(lambda alpha: coupling_near(problem, alpha), [near])
-    return Model.of(problem, seen, known[key])()
+    return detached(Model.of(problem, seen, known[key]))()

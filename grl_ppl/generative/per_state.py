@@ -37,7 +37,7 @@ def default_temperatures(problem: Problem) -> Floats:
     low, high = np.quantile(advantage, [0.25, 0.75], axis=0)
     spread = np.sqrt(np.square((high - low) / 1.35).sum(1) / choices)
     size = np.maximum(np.median(np.abs(q).max(2), axis=0), 1)
-    return np.where(spread < 1e-9 * size, np.inf, spread / 4)
+    return np.asarray(np.where(spread < 1e-9 * size, np.inf, spread / 4))
 
 
 def state_temperatures(problem: Problem) -> Floats:

@@ -43,7 +43,7 @@ def assemble(
     """A problem with no expert and no truth. `shared` pairs each row with its concentrations."""
     shape = len(states), max(len(actions), 1)
     order = np.lexsort((edges.source, edges.next_state, edges.action, edges.state))
-    state, action, next_state, source, weight, reward = (column[order] for column in edges)
+    state, action, next_state, source, weight, reward = Edges._make(c[order] for c in edges)
     pair = state * shape[1] + action
     outcomes = np.bincount(pair, minlength=shape[0] * shape[1])
     available = outcomes.reshape(shape) > 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -77,10 +77,8 @@ def as_counts(problem: Problem, given: CountsLike) -> Counts:
     states, actions = problem.mdp.shape
     shapes = [(states, actions, states), *([(states, states)] if actions == 1 else [])]
     dense = numbers("counts", given, *shapes).reshape(shapes[0])
-    seen = state, action, next_state = np.nonzero(dense)
-    return tally(
-        problem, *seen, dense[seen], lambda i: f"counts[{state[i]}, {action[i]}, {next_state[i]}]"
-    )
+    s, a, n = np.nonzero(dense)
+    return tally(problem, s, a, n, dense[s, a, n], lambda i: f"counts[{s[i]}, {a[i]}, {n[i]}]")
 
 
 def _moved(problem: Problem, counts: Counts) -> Counts:
@@ -90,11 +88,12 @@ def _moved(problem: Problem, counts: Counts) -> Counts:
         return replace(counts, problem=problem)
     frame = counts.to_frame()
     frame["action"] = frame.get("action")
-    state, action, next_state = (
-        np.array([problem.number(kind, label) for label in frame[column]], dtype=np.int64)
-        for kind, column in (("state", "state"), ("action", "action"), ("state", "next_state"))
-    )
-    return tally(problem, state, action, next_state, frame["count"].to_numpy(), lambda _: "counts")
+
+    def column(kind: Literal["state", "action"], name: str) -> Ints:
+        return np.array([problem.number(kind, label) for label in frame[name]], dtype=np.int64)
+
+    columns = column("state", "state"), column("action", "action"), column("state", "next_state")
+    return tally(problem, *columns, frame["count"].to_numpy(), lambda _: "counts")
 
 
 def tally(

@@ -138,7 +138,9 @@ class _Builder:
             raise PlacedError(("shared", name), "no transition uses this row. Use or remove it.")
         if file.prior is None and file.transitions:
             unlisted[:] = False
-        within_size(("prior",), unlisted.sum() * self.shape[0], MOST_EDGES, "possible transitions")
+        within_size(
+            ("prior",), int(unlisted.sum()) * self.shape[0], MOST_EDGES, "possible transitions"
+        )
         state, action = np.nonzero(unlisted)
         alpha = concentrations(("prior",), np.array([file.prior or 1.0]))
         everywhere = state[:, None], action[:, None], np.arange(self.shape[0]), OWN, alpha

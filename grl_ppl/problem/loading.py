@@ -78,7 +78,11 @@ class _Document:
             return self._mapping(node, place)
         # In a list of names, `null` is a name.
         is_item = bool(place) and isinstance(place[-1], int)
-        return None if node is None or (node.tag.endswith(":null") and not is_item) else node.value
+        return (
+            None
+            if node is None or (str(node.tag).endswith(":null") and not is_item)
+            else node.value
+        )
 
     def _mapping(self, node: MappingNode, place: Place) -> dict[str, Any]:
         content: dict[str, Any] = {}

@@ -27,7 +27,7 @@ def to_dict(problem: Problem) -> dict[str, Any]:
         shared = iter(values[problem.first_shared :].tolist())
         return {row.name: {name: next(shared) for name in row.outcomes} for row in problem.shared}
 
-    for state, action in np.argwhere(problem.available):
+    for state, action in np.argwhere(problem.available).tolist():
         edges = problem.edges_of(state, action)
         targets, parameter = states[mdp.next_state[edges]], mdp.parameter[edges]
         row: dict[str, Any]

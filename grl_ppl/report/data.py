@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from grl_ppl.arrays import Floats
 from grl_ppl.beliefs.belief import Belief
@@ -46,7 +46,7 @@ def _posterior_parameters(draws: Draws) -> list[Data]:
         alpha = conjugate.concentration[0]
         others = problem.rows.spread(problem.rows.sum(alpha)) - alpha
         mean, sd = conjugate.mean(), conjugate.std()
-        low, high = stats.beta.ppf([[0.05], [0.95]], alpha, others)
+        low, high = (special.betaincinv(alpha, others, level) for level in (0.05, 0.95))
     else:
         theta = pooled(draws.theta)
         mean, sd = theta.mean(0), theta.std(0)
@@ -89,7 +89,7 @@ def _states(inference: Inference) -> list[Data]:
 
     p_best, q = draws.best.mean((0, 1)), draws.optimum.q.mean((0, 1))
     p_plain = inference.without_expert.best.mean((0, 1))
-    for s in np.flatnonzero(problem.available.any(1)):
+    for s in np.flatnonzero(problem.available.any(1)).tolist():
         favourites = [problem.actions[a] for a in np.flatnonzero(expert.favourite[s])]
         states[s] |= {
             "action": problem.actions[p_best[s].argmax()],

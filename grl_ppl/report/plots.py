@@ -18,7 +18,8 @@ from grl_ppl.sampling.draws import Draws, pooled
 from grl_ppl.sampling.health import diagnose
 
 MOST_PANELS = 8
-MOST_STATES = 40
+MOST_STATES = 20
+MOST_ACTIONS = 9
 
 
 def _distinct(draws: Draws, interest: Floats, most: int) -> Ints:
@@ -66,7 +67,6 @@ def plot_decisions(inference: Inference) -> Figure:
     """How likely each recommended action is to be best, with and without the expert."""
     problem, p_best = inference.draws.problem, inference.draws.best.mean((0, 1))
     states = np.flatnonzero(problem.available.sum(1) > 1)
-    states = np.sort(states[np.argsort(p_best[states].max(1), kind="stable")[:MOST_STATES]])
     actions, lines = p_best[states].argmax(1), np.arange(len(states))
     exact = p_best[states, actions]
     figure = Figure(figsize=(6.5, 1.1 + 0.22 * len(states)), layout="constrained")
@@ -82,6 +82,34 @@ def plot_decisions(inference: Inference) -> Figure:
     axes.set(xlim=(0, 1.02), ylim=(len(states) - 0.5, -0.5), xlabel="P(this action is best)")
     axes.grid(axis="x", color="0.92")
     figures.legend_above(figure, axes)
+    return figure
+
+
+@figures.styled()
+def plot_many_decisions(inference: Inference) -> Figure:
+    """P(best) of every action, stacked over the states in order; with and without the expert."""
+    problem = inference.draws.problem
+    posteriors = {
+        "exact posterior": inference.draws,
+        "without the expert": inference.without_expert,
+    }
+    shown = list(posteriors.items())[: 1 if problem.is_conjugate else 2]
+    order = np.argsort(-inference.draws.best.sum((0, 1, 2)), kind="stable")
+    named, edges = order[:MOST_ACTIONS], np.arange(len(problem.states) + 1) - 0.5
+    ticks = np.unique(np.linspace(0, len(problem.states) - 1, 10).round().astype(int))
+    figure = Figure(figsize=(9, 1 + 1.7 * len(shown)), layout="constrained")
+    for i, (title, draws) in enumerate(shown):
+        axes = figure.add_subplot(len(shown), 1, i + 1)
+        tops = draws.best.mean((0, 1))[:, order].cumsum(1)
+        if len(order) > len(named):
+            axes.stairs(tops[:, -1], edges, fill=True, color="0.85", label="others")
+        for k in reversed(range(len(named))):
+            label = figures.short(problem.actions[named[k]], 16)
+            axes.stairs(tops[:, k], edges, fill=True, color=f"C{k}", label=f" {label}")
+        axes.set_xticks(ticks, [figures.short(problem.states[s], 10) for s in ticks])
+        axes.set(title=title, ylabel="P(best)", xlim=edges[[0, -1]], ylim=(0, 1))
+    axes.set_xlabel("state")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
     return figure
 
 
@@ -111,11 +139,11 @@ def plot_chains(draws: Draws) -> tuple[Figure, Figure]:
 def report_plots(findings: Findings) -> Iterator[tuple[str, Figure]]:
     """Each plot that applies to the problem, after its caption."""
     draws = findings.inference.draws
-    if draws.coupling and (draws.problem.available.sum(1) > 1).any():
-        yield (
-            f"How sure each recommendation is (the {MOST_STATES} least sure, if there are more).",
-            plot_decisions(findings.inference),
-        )
+    choices = (draws.problem.available.sum(1) > 1).sum() if draws.coupling else 0
+    if choices > MOST_STATES:
+        yield "Which action is best in each state.", plot_many_decisions(findings.inference)
+    elif choices:
+        yield "How sure each recommendation is.", plot_decisions(findings.inference)
     if not len(draws.problem.prior):
         return
     yield (

@@ -1,7 +1,7 @@
 """Results in sentences and small tables, for the terminal and the page alike."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -10,6 +10,8 @@ from grl_ppl.report.data import Data
 
 SURE = 0.9
 """Below this probability of being best, a recommendation is called uncertain."""
+FEW_STATES = 16
+MOST_ROWS = 1000
 NOISE = 0.03
 """A lead in that probability which Monte Carlo error could explain."""
 
@@ -55,7 +57,8 @@ def _opening(data: Data) -> Section:
     problem = data["problem"]
     opinions = f"opinions in {counted(problem['opinions'], 'state')}"
     sentences = [
-        f"{counted(problem['states'], 'state')}, {counted(problem['unknown_rows'], 'unknown row')}, "
+        f"{counted(problem['states'], 'state')}, "
+        f"{counted(problem['unknown_rows'], 'unknown row')}, "
         f"{opinions if problem['opinions'] else 'no expert'}, "
         f"{counted(problem['transitions_seen'], 'transition')} seen."
     ]
@@ -90,58 +93,56 @@ def _recommended(p_best: dict[str, float]) -> str:
     return " or ".join(a for a, p in p_best.items() if p >= max(p_best.values()) - 1e-9)
 
 
-def _decisions(data: Data, most: int) -> Iterator[Section]:
+def _state_table(data: Data, states: list[Data]) -> tuple[list[str], list[list[str]]]:
+    columns: dict[str, Callable[[Data], str]] = {"state": lambda s: s["state"]}
+    if data["problem"]["actions"]:
+        columns["action"] = lambda s: _recommended(s["p_best"])
+        columns["P(best)"] = lambda s: _chance(_sureness(s))
+    if data["problem"]["opinions"]:
+        columns["without expert"] = lambda s: _chance(s["p_best_without_expert"][s["action"]])
+    columns["value (90% interval)"] = _value
+    return list(columns), [[cell(state) for cell in columns.values()] for state in states]
+
+
+def _decisions(data: Data, *, in_full: bool) -> Iterator[Section]:
     states = [state for state in data["states"] if not state["terminal"]]
     if data["problem"]["discount"] is None or not states:
         return
-    sentences = []
+    title, sentences, which, chosen = "Values", [], "first", states[:FEW_STATES]
+    runs = []
+    if data["problem"]["actions"]:
+        title, unsure = "What to do", sum(_sureness(state) < SURE for state in states)
+        sentences.append(
+            f"The best action is uncertain (below {SURE}) in {unsure} of {len(states)} states."
+            if unsure
+            else f"In every state, one action is best with probability {SURE} or more."
+        )
+        if len(states) > FEW_STATES:
+            which, chosen = "least certain", sorted(states, key=_sureness)[:FEW_STATES]
+            runs = [
+                [*run] for _, run in groupby(states, lambda s: (s["action"], _sureness(s) < SURE))
+            ]
     if any(state["value"] is None for state in states):
         sentences.append("Where a median is given, the value's mean may well be infinite.")
-    if not data["problem"]["actions"]:
-        rows = [[state["state"], _value(state)] for state in states[:most]]
-        header = ["state", "value (90% interval)"]
-        yield Section("Values", sentences + _shown(rows, states, "first"), header, rows)
-        return
-
-    unsure = [state["state"] for state in states if _sureness(state) < SURE]
-    sentences.append(
-        f"The best action is uncertain (below {SURE}) in {len(unsure)} of {len(states)} states."
-        if unsure
-        else f"In every state, one action is best with probability {SURE} or more."
-    )
-    runs = [list(run) for _, run in groupby(states, lambda s: (s["action"], _sureness(s) < SURE))]
-    if len(runs) <= most < len(states):
+    if 0 < len(runs) <= FEW_STATES:
+        spans = [" to ".join(dict.fromkeys([run[0]["state"], run[-1]["state"]])) for run in runs]
         rows = [
-            [
-                " to ".join(dict.fromkeys([run[0]["state"], run[-1]["state"]])),
-                run[0]["action"],
-                _chance(min(map(_sureness, run))),
-            ]
-            for run in runs
+            [span, run[0]["action"], _chance(min(map(_sureness, run)))]
+            for span, run in zip(spans, runs, strict=True)
         ]
-        yield Section("What to do", sentences, ["states", "action", "least P(best)"], rows)
-        return
-
-    chosen = states if len(states) <= most else sorted(states, key=_sureness)[:most]
-    header = ["state", "action", "P(best)", "value (90% interval)"]
-    rows = [
-        [s["state"], _recommended(s["p_best"]), _chance(_sureness(s)), _value(s)] for s in chosen
-    ]
-    if data["problem"]["opinions"]:
-        header[3:3] = ["without expert", "expert says", "evidence"]
-        for row, state in zip(rows, chosen, strict=True):
-            evidence = f"{state['expert_evidence']:+.2f}{' conflict' * state['conflict']}"
-            row[3:3] = [
-                _chance(state["p_best_without_expert"][state["action"]]),
-                state["expert_action"] or "",
-                evidence if state["expert_action"] else "",
-            ]
-    yield Section("What to do", sentences + _shown(rows, states, "least certain"), header, rows)
+        yield Section(title, sentences, ["states", "action", "least P(best)"], rows)
+    else:
+        yield Section(title, sentences + _shown(chosen, states, which), *_state_table(data, chosen))
+    if in_full and len(states) > FEW_STATES:
+        chosen = states[:MOST_ROWS]
+        yield Section("Every state", _shown(chosen, states, "first"), *_state_table(data, chosen))
 
 
-def _shown(rows: list[list[str]], everything: list[Data], which: str) -> list[str]:
+def _shown(rows: Sized, everything: list[Data], which: str) -> list[str]:
     cut = len(rows) < len(everything)
-    return [f"The {which} {len(rows)} of {len(everything):,} are shown; --out saves all."] * cut
+    return [
+        f"The {which} {len(rows)} of {len(everything):,} are shown; the saved summary has all."
+    ] * cut
 
 
 def _shift(parameter: Data) -> float:
@@ -153,7 +154,7 @@ def _lead(p_best: dict[str, float], over: str) -> float:
     return max(p_best.values()) - p_best[over]
 
 
-def _expert(data: Data) -> Iterator[Section]:
+def _expert(data: Data, most: int) -> Iterator[Section]:
     if not data["problem"]["opinions"]:
         return
     states = [state for state in data["states"] if state["action"] is not None]
@@ -188,7 +189,18 @@ def _expert(data: Data) -> Iterator[Section]:
         )
     if len(conflicts) > 5:
         sentences.append(f"More conflicts: {listing([state['state'] for state in conflicts[5:]])}.")
-    yield Section("What the expert added", sentences + ["No conflicts."] * (not conflicts))
+    sentences += ["No conflicts."] * (not conflicts)
+    advised = sorted((s for s in states if s["expert_action"]), key=lambda s: s["expert_evidence"])
+    rows = [
+        [
+            s["state"],
+            s["expert_action"],
+            f"{s['expert_evidence']:+.2f}{' conflict' * s['conflict']}",
+        ]
+        for s in advised[:most]
+    ]
+    sentences += _shown(rows, advised, "weakest")
+    yield Section("What the expert added", sentences, ["state", "expert says", "evidence"], rows)
 
 
 def _transitions(data: Data, most: int) -> Iterator[Section]:
@@ -258,15 +270,15 @@ def _sensitivity(data: Data, *, in_full: bool) -> Iterator[Section]:
     for setting, group in groupby(variations, lambda variation: variation["setting"]):
         both = list(group)
         found = [
-            f"{v['change']}, it could not be computed"
+            f"{v['change']}, the posterior could not be computed"
             if v["mean_shift"] is None
-            else f"{v['change']}, it changes the action in {listing(v['changed'])}"
+            else f"{v['change']}, the action changes in {listing(v['changed'])}"
             for v in both
             if v["changed"] or v["mean_shift"] is None
         ]
         changes = " or ".join(variation["change"] for variation in both)
-        result = "; ".join(found) or f"{changes}, it changes no recommended action"
-        sentences.append(f"The {setting}: {result}.")
+        result = "; ".join(found) or f"{changes}, no recommended action changes"
+        sentences.append(f"With the {setting} {result}.")
     # Many opinions about one shared row each count as evidence, so the temperature matters there.
     crowded = data["problem"]["opinions"] > 1 and any("shared" in p for p in data["parameters"])
     rows = [
@@ -286,12 +298,14 @@ def _saved(data: Data) -> Iterator[Section]:
 
 def sections(data: Data, *, in_full: bool = False) -> list[Section]:
     """The parts that `data` has, short enough to read in a minute unless `in_full`."""
-    most = 1000 if in_full else 16
-    posterior = [*_decisions(data, most), *_expert(data)] if "states" in data else []
+    opinions, parameters = (MOST_ROWS, MOST_ROWS) if in_full else (4, 10)
+    posterior = (
+        [*_decisions(data, in_full=in_full), *_expert(data, opinions)] if "states" in data else []
+    )
     return [
         _opening(data),
         *posterior,
-        *_transitions(data, 1000 if in_full else 10),
+        *_transitions(data, parameters),
         *_belief(data),
         *_sensitivity(data, in_full=in_full),
         *_saved(data),

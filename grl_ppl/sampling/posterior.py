@@ -29,8 +29,9 @@ def sample(
     `posterior` holds `theta` (parameter), `value` (state), and `q` and `pi` (state, action), each
     after (chain, draw). Warns if the chains are not healthy.
     """
-    sizes = {"chains": whole_number("chains", chains, 1), "draws": whole_number("draws", draws, 1)}
-    result = draw(as_counts(problem, counts), generator(seed, "sample"), method=method, **sizes)
+    chains, draws = whole_number("chains", chains, 1), whole_number("draws", draws, 1)
+    rng = generator(seed, "sample")
+    result = draw(as_counts(problem, counts), rng, chains=chains, draws=draws, method=method)
     if result.sampler != "direct" and (faults := result.health.faults):
         warnings.warn(f"Do not rely on these draws: {'; '.join(faults)}. Take more.", stacklevel=3)
     return as_tree(result, seed)

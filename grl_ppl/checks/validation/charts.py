@@ -164,7 +164,7 @@ def chart_for(claim: Any, draws: Floats) -> tuple[Chart, bool]:
     return standard, bool(np.isfinite(free).mean() > 1 - 1e-4)
 
 
-def on_log_scale(chart: Chart, values: Floats) -> Floats:
+def on_log_scale(chart: Chart, values: Floats) -> Array:
     """Each scalar of the values, on a scale that keeps apart those near 0 and 1."""
     match chart:
         case RowChart():

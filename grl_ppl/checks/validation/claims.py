@@ -151,10 +151,10 @@ class Claims:
             used = np.ones(shares.shape[1:], dtype=bool)
             if isinstance(claim, DirichletMixture):
                 used = np.isfinite(claim.mixture.log_weight.T)
-            for *at, component in np.argwhere(used & (used.sum(-1, keepdims=True) > 1)):
+            for *at, component in np.argwhere(used & (used.sum(-1, keepdims=True) > 1)).tolist():
                 place = f"block {at[0]}" if isinstance(claim, DirichletMixture) else None
                 label = f"{place or _indexed(site, at)}, component {component}"
-                yield site, label, shares[:, *at, component]
+                yield site, label, np.moveaxis(shares, 0, -1)[*at, component]
 
     def largest_log_gamma(self) -> float:
         """The size of the largest log-gamma term in the claimed densities."""

@@ -1,4 +1,6 @@
-"""The identity check. By Bayes' rule, a right closed form q satisfies, at every θ,
+"""The identity check.
+
+By Bayes' rule, a right closed form q satisfies, at every θ,
 
     log q(θ) - log prior(θ) - log likelihood(θ) = -log evidence
 
@@ -99,7 +101,7 @@ def check_identity(
         message = f"The claimed log evidence is {log_evidence:.12g}; it should be {constant:.12g}."
         return Identity("fail", message, abs(log_evidence - constant), tolerance.min(), constant)
     message = (
-        f"The closed form is prior × likelihood at {usable.sum()} points, to within {error:.1g} "
-        f"in the log{' (float32 parameters loosen this check)' if single else ''}."
+        f"The closed form is prior × likelihood at {usable.sum()} points, to rounding"
+        f"{' (float32 parameters loosen this check)' if single else ''}."
     )
     return Identity("pass", message, error, allowed, constant)

@@ -1,0 +1,40 @@
+import numpy as np
+import oracles
+import pytest
+
+import grl_ppl as grl
+from grl_ppl.beliefs.mixture import Mixture
+from grl_ppl.fitting.em import fit_em
+from grl_ppl.mdp.groups import Groups
+
+ROWS = Groups.of([0, 0, 1, 1, 1])
+ANCHOR = Mixture.single(ROWS, np.ones(5))
+
+
+def test_recovers_a_mixture_and_keeps_the_anchor():
+    alpha = np.array([[30.0, 5, 4, 4, 20], [5, 30, 20, 4, 4]])
+    truth = Mixture(ROWS, ANCHOR.blocks, alpha, np.log([[0.7], [0.3]]))
+    fitted = fit_em(ANCHOR, truth.log_draws(np.random.default_rng(0), 8000))
+    assert fitted.concentration[0].tolist() == [1] * 5
+    assert np.exp(fitted.log_weight[0, 0]) == pytest.approx(0.05)
+    assert fitted.components[0] <= 5
+    largest = fitted.log_weight[:, 0].argmax()
+    np.testing.assert_allclose(fitted.concentration[largest], alpha[0], rtol=0.15)
+
+
+def test_draws_of_the_anchor_are_not_overfitted():
+    fitted = fit_em(ANCHOR, ANCHOR.log_draws(np.random.default_rng(0), 8000))
+    assert fitted.components[0] <= 2
+    oracles.assert_agree((fitted.mean(), ANCHOR.std() / 8000**0.5), (ANCHOR.mean(), 0))
+
+
+def test_without_an_expert_nothing_is_sampled(two_state, monkeypatch):
+    monkeypatch.setattr("grl_ppl.fitting.fit.draw_until_healthy", None)
+    belief = grl.fit(two_state.without_expert(), two_state.counts)
+    assert belief.mixture.concentration.tolist() == [[19, 8, 4, 5, 4, 14, 5, 2]]
+
+
+def test_enough_data_overrule_a_wrong_expert():
+    problem = grl.load_problem("two_state_inconsistent")
+    belief = grl.fit(problem).update(1e5 * problem.transitions(problem.truth))
+    np.testing.assert_allclose(belief.mean(), problem.truth, atol=1e-3)

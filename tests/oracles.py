@@ -1,0 +1,70 @@
+"""Slow, plain NumPy answers that share no code with the package."""
+
+from itertools import product
+
+import numpy as np
+from numpyro.diagnostics import effective_sample_size
+from scipy.special import softmax
+
+Z = 4.5
+"""Standard errors allowed in each comparison: a false alarm in 150,000."""
+
+
+def policy_values(p, r, discount, policy):
+    """V^π (..., S) for p (..., S, A, S), r (S, A, S) and a stochastic policy (..., S, A)."""
+    moves = np.einsum("...sa,...sat->...st", policy, p)
+    reward = (policy * (p * r).sum(-1)).sum(-1)
+    return np.linalg.solve(np.eye(len(r)) - discount * moves, reward[..., None])[..., 0]
+
+
+def enumerated(p, r, discount):
+    """V* and Q*, as the best of all deterministic policies. Unavailable actions get -inf."""
+    available = p.reshape(-1, *r.shape)[0].any(-1)
+    choices = [np.flatnonzero(row) if row.any() else [0] for row in available]
+    policies = np.eye(r.shape[1])[np.array(list(product(*choices)))]
+    value = np.max([policy_values(p, r, discount, policy) for policy in policies], axis=0)
+    q = (p * (r + discount * value[..., None, None, :])).sum(-1)
+    return value, np.where(available, q, -np.inf)
+
+
+def dirichlet_tables(rng, alpha, n):
+    """(n, S, A, S) draws; rows of zeros stay zero."""
+    gamma = rng.standard_gamma(np.broadcast_to(alpha, (n, *alpha.shape)))
+    return gamma / np.maximum(gamma.sum(-1, keepdims=True), 1e-300)
+
+
+def tilt(q, opinions, temperature):
+    """The per_state w(θ), from Q* (n, S, A), over the states with an opinion."""
+    advised = opinions.any(1)
+    mean = opinions[advised] / opinions[advised].sum(1, keepdims=True)
+    return (softmax(q[:, advised] / temperature, axis=-1) * mean).sum(-1).prod(-1)
+
+
+def weighted_mean(values, weights):
+    """An importance-sampling mean over the first axis, and its standard error."""
+    weights = (weights / weights.sum()).reshape(-1, *[1] * (values.ndim - 1))
+    mean = (weights * values).sum(0)
+    return mean, np.sqrt((weights**2 * (values - mean) ** 2).sum(0))
+
+
+def chain_mean(draws):
+    """The mean of (chain, draw, ...) and its standard error."""
+    draws = np.asarray(draws, float)
+    with np.errstate(all="ignore"):
+        ess = np.nan_to_num(effective_sample_size(draws), nan=np.inf)
+    return draws.mean((0, 1)), draws.std((0, 1)) / np.sqrt(np.abs(ess))
+
+
+def assert_agree(first, second):
+    """Two (estimate, standard error) pairs."""
+    gap, error = np.abs(first[0] - second[0]), np.hypot(first[1], second[1])
+    assert np.all(gap <= Z * error + 1e-9), f"off by {np.max(gap / (error + 1e-300)):.1f} errors"
+
+
+def random_arrays(rng, states, actions, *, sparse=False):
+    """Concentrations and rewards, both (S, A, S)."""
+    alpha = rng.uniform(0.5, 3, (states, actions, states))
+    if sparse:
+        alpha *= rng.random(alpha.shape) < 0.6
+        alpha[:, 0, 0] = 1
+    return alpha, rng.normal(size=alpha.shape)

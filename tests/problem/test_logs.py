@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import grl_ppl as grl
+
+HEADER = "state,action,next_state,count\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(text, problem="chain_tied"):
+        (tmp_path / "log.csv").write_bytes(text.encode())
+        return grl.read_log(tmp_path / "log.csv", grl.load_problem(problem))
+
+    return write_and_read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "0,a,1,2\n3,b,4,1\n",
+        "state,action,next_state\n0,a,1\n3,b,4\n0,a,1",
+        "\ufeffNext State,note,Action,STATE,Count\r\n1,x,a,0,2\r\n\r\n,,,,\r\n4,,b,3,1\r\n",
+        HEADER + '0.0, a ,"1",2.0\n3,b,4,1\n0,a,4,0\n',
+    ],
+)
+def test_forms_of_one_log(read, text):
+    counts = read(text)
+    assert counts.by_parameter.tolist() == [2, 1]
+    assert counts.to_frame().values.tolist() == [["0", "a", "1", 2], ["3", "b", "4", 1]]
+
+
+def test_frames_arrays_and_other_problems_counts_agree(read):
+    counts, chain = read(HEADER + "0,a,1,2\n3,b,4,1\n"), grl.load_problem("chain")
+    frame = pd.DataFrame({"state": [0, 3, 0], "action": list("aba"), "next_state": [1.0, 4, 1]})
+    means = [
+        grl.fit(chain, c).mean() for c in (counts, np.asarray(counts), grl.read_log(frame, chain))
+    ]
+    for mean in means:
+        assert mean.sel(parameter="0,a->1") == pytest.approx(3 / 7)
+        assert mean.equals(means[0])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEADER + "0,a,1,1\n\n9,a,1,1\n", "row 4, state: unknown state '9'"),
+        (HEADER + "0,c,1,1\n", "row 2, action: unknown action 'c'"),
+        (HEADER + "0,a,1,1\n0,a,3,1\n", "row 3: .*0,a -> 3 impossible"),
+        (HEADER + "0,a,1,-1\n", "row 2, count: '-1'"),
+        (HEADER + "0,a,1,NaN\n", "row 2, count: 'NaN'"),
+        (HEADER + "0,a,1,1.5\n", "row 2, count"),
+        (HEADER + "0,a,1,1.000\n", "row 2, count"),
+        (HEADER + "0,a,1\n", "row 2, count: ''"),
+        (HEADER + "0,a,,1\n", "row 2, next_state: the cell is empty"),
+        (HEADER + "x,0,a,1,1\n", "Expected 4 fields in line 2"),
+        ("state,action,state,next_state\n", "two columns"),
+        ("state,action\n0,a\n", "no column 'next_state'"),
+        ("", "empty"),
+    ],
+)
+def test_bad_logs_name_the_row(read, text, message):
+    with pytest.raises(grl.InputError, match=rf"log\.csv.*{message}"):
+        read(text)
+
+
+def test_a_transition_with_two_explanations_is_refused(read):
+    with pytest.raises(grl.InputError, match=r"row 2: 2 outcomes of a shared row"):
+        read(HEADER + "88,keep,89,1\n", "bus_engine")
+
+
+def test_rusts_counts(bus_log):
+    counts = grl.read_log(bus_log, grl.load_problem("bus_engine"))
+    assert counts.by_parameter.tolist() == [1682, 2555, 55]
+
+
+def test_hiv_survival():
+    table = np.asarray(grl.load_problem("hiv").counts)[:3, 0]
+    alive = (table / table.sum(1, keepdims=True))[:, :3]
+    years = sum(np.linalg.matrix_power(alive, year)[0].sum() for year in range(1, 21))
+    assert years == pytest.approx(7.9912, abs=5e-5)

@@ -1,0 +1,72 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import grl_ppl as grl
+
+NAMES = ["<script>alert(1)</script>", "=1+$\\frac$[red]\x1b[2J"]
+
+
+def test_saved_files_agree_and_keep_names_as_text(two_state, tmp_path):
+    prior = two_state.prior.reshape(2, 2, 2)
+    problem = grl.Problem.from_arrays(prior, [0, 10], 0.99, two_state.opinions, states=NAMES)
+    report = grl.check(problem, np.asarray(two_state.counts))
+    report.save(tmp_path)
+
+    data = json.loads((tmp_path / "summary.json").read_text())
+    assert data == report.to_dict()
+    means = [parameter["mean"] for parameter in data["parameters"]]
+    theta = xr.load_datatree(tmp_path / "posterior.nc")["posterior"]["theta"]
+    np.testing.assert_allclose(theta.mean(("chain", "draw")), means)
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "summary.csv")["mean"], means)
+    assert grl.load_belief(tmp_path / "belief.nc").mean().equals(report.belief.mean())
+
+    assert pd.read_csv(tmp_path / "states.csv")["state"].tolist() == [NAMES[0], "'" + NAMES[1]]
+    page = (tmp_path / "report.html").read_text()
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert page.count("<img") >= 5
+    assert "\x1b" not in repr(report)
+    assert "[red]" in repr(report)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"states": 1},
+        {"states": 1, "actions": 2, "discount": 0.5, "rewards": {0: {0: 1}}},
+        {"states": 2, "actions": 2},
+        {"states": 2, "actions": 1, "discount": 0, "rewards": {0: 1}},
+        {
+            "states": 2,
+            "actions": 2,
+            "discount": 0.9,
+            "expert": {"opinions": {0: {"prior": {0: 9, 1: 1}}}},
+        },
+    ],
+)
+def test_degenerate_problems_pass(content, tmp_path):
+    report = grl.check(grl.Problem.from_dict(content))
+    report.save(tmp_path)
+    assert report.verdict == "pass"
+    assert all(parameter["mean"] == 0.5 for parameter in report.to_dict()["parameters"])
+    assert not re.search(r"\b(nan|None)\b", repr(report))
+
+
+def test_tied_actions_are_both_named():
+    report = grl.check(grl.Problem.from_dict({"states": 2, "actions": ["x", "y"], "discount": 0.9}))
+    assert report.to_dict()["states"][0]["p_best"] == {"x": 0.5, "y": 0.5}
+    assert "x or y" in repr(report)
+
+
+def test_an_infinite_mean_is_not_reported_as_a_number():
+    # Under a flat prior, the expected wait 1 / P(death) has no mean.
+    hiv = grl.load_problem("hiv")
+    state = grl.check(hiv).to_dict()["states"][2]
+    assert state["value"] is None
+    assert state["value_median"] == pytest.approx(1, abs=0.1)
