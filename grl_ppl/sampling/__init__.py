@@ -1,1 +1,3 @@
 """Draws from the exact posterior, and the health of the chains that made them."""
+
+import grl_ppl.beliefs  # noqa: F401

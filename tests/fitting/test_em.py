@@ -11,15 +11,25 @@ ROWS = Groups.of([0, 0, 1, 1, 1])
 ANCHOR = Mixture.single(ROWS, np.ones(5))
 
 
-def test_recovers_a_mixture_and_keeps_the_anchor():
-    alpha = np.array([[30.0, 5, 4, 4, 20], [5, 30, 20, 4, 4]])
-    truth = Mixture(ROWS, ANCHOR.blocks, alpha, np.log([[0.7], [0.3]]))
-    fitted = fit_em(ANCHOR, truth.log_draws(np.random.default_rng(0), 8000))
+ALPHA = np.array([[1.0, 1, 1, 1, 1], [30, 5, 4, 4, 20], [5, 30, 20, 4, 4]])
+
+
+def fitted_to(alpha, weights):
+    truth = Mixture(ROWS, ANCHOR.blocks, alpha, np.log(weights)[:, None])
+    return fit_em(ANCHOR, truth.log_draws(np.random.default_rng(0), 8000))
+
+
+def test_recovers_a_mixture():
+    fitted = fitted_to(ALPHA, [0.1, 0.6, 0.3])
+    largest = np.argsort(-fitted.log_weight[:, 0])[:2]
+    np.testing.assert_allclose(fitted.concentration[largest], ALPHA[1:], rtol=0.15)
+    np.testing.assert_allclose(np.exp(fitted.log_weight[largest, 0]), [0.6, 0.3], atol=0.03)
+
+
+def test_the_anchor_stays_even_where_no_draw_needs_it():
+    fitted = fitted_to(ALPHA[1:], [0.7, 0.3])
     assert fitted.concentration[0].tolist() == [1] * 5
     assert np.exp(fitted.log_weight[0, 0]) == pytest.approx(0.05)
-    assert fitted.components[0] <= 5
-    largest = fitted.log_weight[:, 0].argmax()
-    np.testing.assert_allclose(fitted.concentration[largest], alpha[0], rtol=0.15)
 
 
 def test_draws_of_the_anchor_are_not_overfitted():

@@ -101,3 +101,8 @@ before = dict(jax.config.values)
 assert before.items() <= jax.config.values.items()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_importing_arviz_first_leaves_numpyro_whole():
+    script = "import arviz, grl_ppl; grl_ppl.sample; import numpyro; numpyro.factor('f', 0.0)"
+    subprocess.run([sys.executable, "-c", script], check=True)
