@@ -1,6 +1,7 @@
 import numpy as np
 import oracles
 import pytest
+from scipy import stats
 
 import grl_ppl as grl
 from grl_ppl.beliefs.mixture import Mixture
@@ -21,9 +22,20 @@ def fitted_to(alpha, weights):
 
 def test_recovers_a_mixture():
     fitted = fitted_to(ALPHA, [0.1, 0.6, 0.3])
-    largest = np.argsort(-fitted.log_weight[:, 0])[:2]
-    np.testing.assert_allclose(fitted.concentration[largest], ALPHA[1:], rtol=0.15)
-    np.testing.assert_allclose(np.exp(fitted.log_weight[largest, 0]), [0.6, 0.3], atol=0.03)
+    truth = Mixture(ROWS, ANCHOR.blocks, ALPHA, np.log([[0.1], [0.6], [0.3]]))
+    theta = np.exp(truth.log_draws(np.random.default_rng(1), 20_000)).T
+
+    def log_density(mixture):
+        densities = [
+            stats.dirichlet.pdf(theta[:2], alpha[:2]) * stats.dirichlet.pdf(theta[2:], alpha[2:])
+            for alpha in mixture.concentration
+        ]
+        return np.log(np.exp(mixture.log_weight[:, 0]) @ densities)
+
+    # Maximum likelihood with k free numbers and n draws is about k / 2n from the truth in KL.
+    divergence, error = oracles.chain_mean((log_density(truth) - log_density(fitted))[None])
+    assert fitted.components[0] <= 8
+    assert divergence < 6 * 8 / (2 * 8000) + oracles.Z * error
 
 
 def test_the_anchor_stays_even_where_no_draw_needs_it():
