@@ -1,7 +1,8 @@
 """A closed-form belief about a problem's transitions."""
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -44,6 +45,8 @@ class Belief:
     """How it was fitted."""
     since_fit: float = 0.0
     """How many of the transitions came after the fit."""
+    details: Mapping[str, float] = field(default_factory=dict)
+    """What the fit measured, and its settings: `zeta`, `epsilon` and so on."""
 
     @classmethod
     def conjugate(cls, counts: Counts) -> Self:

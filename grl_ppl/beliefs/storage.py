@@ -8,7 +8,9 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
+from grl_ppl.arrays import Floats
 from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.joint import JointBelief, choices
 from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.errors import InputError
 from grl_ppl.files import reading, staged
@@ -35,12 +37,18 @@ def save_belief(belief: Belief, path: Path) -> None:
         "count": ("transition", belief.counts.by_edge[seen]),
         "problem": ("byte", np.frombuffer(json.dumps(problem.to_dict()).encode(), np.uint8)),
     }
+    if isinstance(belief, JointBelief):
+        variables |= {
+            "policy_concentration": (("policy_component", "choice"), belief.policy_concentration),
+            "policy_log_weight": (("component", "policy_component"), belief.policy_log_weight),
+        }
     attrs = {
         "format": FORMAT,
         "format_version": VERSION,
         "name": problem.name,
         "method": belief.method,
         "since_fit": belief.since_fit,
+        "details": json.dumps(dict(belief.details)),
     }
     dataset = xr.Dataset(variables, {"parameter": np.array(problem.labels, dtype=str)}, attrs)
     # Checksums turn a damaged file into an error instead of a different belief.
@@ -76,6 +84,11 @@ def load_belief(path: str | os.PathLike[str]) -> Belief:
         raise unusable from None
 
 
+def _is_proper(concentration: Floats, log_weight: Floats) -> bool:
+    positive = np.isfinite(concentration) & (concentration > 0)
+    return bool(positive.all() and np.allclose(logsumexp(log_weight, axis=0), 0))
+
+
 def _belief(dataset: xr.Dataset) -> Belief:
     arrays = {name: variable.to_numpy() for name, variable in dataset.data_vars.items()}
     problem = from_dict(json.loads(arrays["problem"].tobytes()), None, dataset.attrs["name"])
@@ -84,14 +97,21 @@ def _belief(dataset: xr.Dataset) -> Belief:
     if not (
         np.array_equal(arrays["row_of_parameter"], problem.rows.index)
         and (len(blocks.index), blocks.count) == (problem.rows.count, log_weight.shape[1])
-        and (np.isfinite(alpha) & (alpha > 0)).all()
-        and np.allclose(logsumexp(log_weight, axis=0), 0)
+        and _is_proper(alpha, log_weight)
     ):
         raise ValueError("the arrays do not describe a mixture for this problem")
     columns = arrays["state"], arrays["action"], arrays["next_state"], arrays["count"]
-    return Belief(
+    details = dict(json.loads(dataset.attrs.get("details", "{}")))
+    fields = (
         Mixture(problem.rows, blocks, alpha, log_weight),
         tally(problem, *columns, str),
         dataset.attrs["method"],
         float(dataset.attrs["since_fit"]),
+        {name: float(value) for name, value in details.items()},
     )
+    if dataset.attrs["method"] != "joint":
+        return Belief(*fields)
+    m, given = arrays["policy_concentration"], arrays["policy_log_weight"]
+    if not (blocks.count == 1 and m.shape[1] == choices(problem).sum() and _is_proper(m, given.T)):
+        raise ValueError("the arrays do not describe a mixture over this problem's policies")
+    return JointBelief(*fields, policy_concentration=m, policy_log_weight=given)

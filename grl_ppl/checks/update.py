@@ -1,16 +1,17 @@
 """The update check: is `belief.update(counts)` the posterior of `belief`?"""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 
-from grl_ppl.arrays import Array, Floats, Ints, generator
+from grl_ppl.arrays import STATIC, Array, Floats, Ints, generator
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.chart import RowChart
 from grl_ppl.beliefs.distribution import DirichletMixture
+from grl_ppl.beliefs.joint import JointBelief, choices
 from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.checks.validation.identity import Identity
 from grl_ppl.checks.validation.validate import Validation, validate_update
@@ -29,18 +30,28 @@ class _Data:
     """(E,) as in the layout."""
     log_known: Array
     count: Array
+    site: str = field(metadata=STATIC)
 
 
 def _model(data: _Data) -> None:
     """The likelihood is summed over transitions, with none of the update's code."""
-    log_theta = numpyro.sample("log_theta", data.prior)
-    log_probability = jnp.where(data.parameter == KNOWN, data.log_known, log_theta[data.parameter])
+    logs = numpyro.sample(data.site, data.prior)
+    log_probability = jnp.where(data.parameter == KNOWN, data.log_known, logs[data.parameter])
     numpyro.factor("transitions", data.count @ log_probability)
 
 
 def _over_logs(mixture: Mixture) -> DirichletMixture:
     chart = RowChart.of(mixture.rows, mixture.nearest_dirichlet(), in_logs=True)
     return DirichletMixture(mixture, chart)
+
+
+def _unknowns(belief: Belief) -> tuple[str, Mixture, list[str]]:
+    """The referee's site, the belief over it, and its labels. θ comes first."""
+    problem = belief.problem
+    if not isinstance(belief, JointBelief):
+        return "log_theta", belief.mixture, problem.labels
+    pi = [f"pi[{problem.describe(*pair)}]" for pair in np.argwhere(choices(problem))]
+    return "log_theta_pi", belief.joint_mixture, problem.labels + pi
 
 
 def _some_blocks(mixture: Mixture, seen: Floats, seed: int) -> Ints:
@@ -53,24 +64,28 @@ def _some_blocks(mixture: Mixture, seen: Floats, seed: int) -> Ints:
 
 
 def check_update(belief: Belief, counts: CountsLike, seed: int = 0) -> Validation:
-    """Referee `belief.update(counts)` and `belief.log_evidence(counts)` with `validate_update`."""
+    """Referee `belief.update(counts)` and `belief.log_evidence(counts)` with `validate_update`.
+
+    A joint belief is refereed over θ and π together.
+    """
     problem, mdp = belief.problem, belief.problem.mdp
     counts = as_counts(problem, counts)
     if not len(problem.prior):
         return Validation(Identity("pass", "Every row is known, so there is nothing to update."))
+    site, mixture, labels = _unknowns(belief)
     blocks = _some_blocks(belief.mixture, counts.by_parameter, seed)
-    before, kept = belief.mixture.select(blocks)
-    after, _ = belief.update(counts).mixture.select(blocks)
+    before, kept = mixture.select(blocks)
+    after, _ = _unknowns(belief.update(counts))[1].select(blocks)
     edges = (mdp.parameter == KNOWN) | np.isin(mdp.parameter, kept)
     parameter = np.where(mdp.parameter == KNOWN, KNOWN, np.searchsorted(kept, mdp.parameter))
     columns = parameter[edges], np.log(mdp.known[edges]), counts.by_edge[edges]
     result = validate_update(
         _model,
-        lambda _: {"log_theta": _over_logs(after)},
-        _Data(_over_logs(before), *columns),
+        lambda _: {site: _over_logs(after)},
+        _Data(_over_logs(before), *columns, site),
         seed,
         log_evidence=lambda _: belief.log_evidence(replace(counts, by_edge=counts.by_edge * edges)),
-        labels={"log_theta": list(problem.parameters.index[kept])},
+        labels={site: [labels[i] for i in kept]},
     )
     if len(blocks) == belief.mixture.blocks.count:
         return result

@@ -1,44 +1,87 @@
 """From a problem to a closed-form belief."""
 
 import warnings
-from typing import Literal, get_args
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
 
 from grl_ppl.arrays import generator, in_float64
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.errors import InputError, unknown
+from grl_ppl.fitting.constrained import Settings, joint_belief, marginal_belief
 from grl_ppl.fitting.em import fit_em
 from grl_ppl.problem.counts import Counts, CountsLike, as_counts
 from grl_ppl.problem.problem import Problem
 from grl_ppl.sampling.draws import draw_until_healthy, pooled
 from grl_ppl.sampling.health import Health
 
-FitMethod = Literal["em"]
+FitMethod = Literal["em", "marginal", "joint"]
 
 DRAWS = 5000
 """In each of four chains."""
 
+OPTIONS = {
+    "em": (),
+    "marginal": ("models", "policies", "temperature", "threshold", "force"),
+    "joint": ("models", "policies", "threshold", "force"),
+}
+
 
 @in_float64
 def fit(
-    problem: Problem, counts: CountsLike = None, method: FitMethod = "em", seed: int = 0
+    problem: Problem,
+    counts: CountsLike = None,
+    method: FitMethod = "em",
+    seed: int = 0,
+    *,
+    models: int | None = None,
+    policies: int | None = None,
+    temperature: float | None = None,
+    threshold: float | None = None,
+    force: bool | None = None,
 ) -> Belief:
-    """A Dirichlet mixture close to the exact posterior after `counts`, expert included.
+    """A Dirichlet mixture for θ after `counts`, expert included.
 
     With no expert it is the conjugate Dirichlet, exactly, and nothing is sampled. Warns if the
     chains that it was fitted to are not healthy.
+
+    Args:
+        problem: the priors and the expert.
+        counts: the transitions seen, if any.
+        method: `em` comes close to the exact posterior. `marginal` and `joint` are the thesis's
+            constructions, for small problems: each is built from the priors and then updated by
+            the counts. `joint` gives a `JointBelief`. The options below are for these two.
+        seed: the same seed gives the same result.
+        models: K, the number of sampled transition models; 100.
+        policies: K', the number of sampled policies; 100.
+        temperature: t, for `marginal`; 500, whatever the problem's own temperature.
+        threshold: the least fall in the residual for which basis functions are added; 1e-4.
+        force: build the belief even from too few samples for it to mean anything.
     """
-    belief, health = fit_with_health(as_counts(problem, counts), method, seed)
+    values = models, policies, temperature, threshold, force
+    named = zip(OPTIONS["marginal"], values, strict=True)
+    options = {name: value for name, value in named if value is not None}
+    belief, health = fit_with_health(as_counts(problem, counts), method, seed, options)
     if health and health.faults:
         warnings.warn(f"Do not rely on this belief: {'; '.join(health.faults)}.", stacklevel=3)
     return belief
 
 
-def fit_with_health(counts: Counts, method: FitMethod, seed: int) -> tuple[Belief, Health | None]:
+def fit_with_health(
+    counts: Counts, method: FitMethod, seed: int, options: Mapping[str, Any] | None = None
+) -> tuple[Belief, Health | None]:
     """The belief, and the health of the chains behind it if there were any."""
     if method not in get_args(FitMethod):
         raise InputError(f"method: {unknown('method', str(method), get_args(FitMethod))}")
+    for name in options or ():
+        if name not in OPTIONS[method]:
+            raise InputError(f"{name}: the method {method!r} has no such option. Leave it out.")
+    problem, settings = counts.problem, Settings(**options or {})
     rng, conjugate = generator(seed, "fit"), Belief.conjugate(counts)
-    if counts.problem.is_conjugate:
+    if method == "joint":
+        return joint_belief(problem, rng, settings).update(counts), None
+    if problem.is_conjugate:
         return conjugate, None
+    if method == "marginal":
+        return marginal_belief(problem, rng, settings).update(counts), None
     draws = draw_until_healthy(counts, rng, draws=DRAWS)
     return Belief(fit_em(conjugate.mixture, pooled(draws.log_theta)), counts, method), draws.health
