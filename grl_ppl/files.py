@@ -32,6 +32,8 @@ def staged(folder: Path) -> Iterator[Path]:
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn the ways in which reading `path` can fail into messages."""
+    if "\0" in str(path):
+        raise InputError(f"{path}: this cannot be a file's name. Check the path.")
     try:
         yield
     except UnicodeError:

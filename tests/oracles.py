@@ -27,6 +27,14 @@ def enumerated(p, r, discount):
     return value, np.where(available, q, -np.inf)
 
 
+def iterated(p, r, discount):
+    """V* by value iteration, to rounding."""
+    value, reward = np.zeros(len(p)), (p * r).sum(-1)
+    for _ in range(int(np.log(1e-14) / np.log(discount))):
+        value = (reward + discount * p @ value).max(1)
+    return value
+
+
 def dirichlet_tables(rng, alpha, n):
     """(n, S, A, S) draws; rows of zeros stay zero."""
     gamma = rng.standard_gamma(np.broadcast_to(alpha, (n, *alpha.shape)))

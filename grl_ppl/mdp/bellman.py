@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from grl_ppl.arrays import Array, namespace
+from grl_ppl.mdp import linear
 from grl_ppl.mdp.layout import REST, Layout
-
-MOST_STATES_TO_ELIMINATE = 16
-"""Above this, LAPACK is much faster than eliminating states one at a time."""
 
 
 class Optimum(NamedTuple):
@@ -29,88 +28,93 @@ class Optimum(NamedTuple):
     """(S,) an optimal action, or REST."""
 
 
-def total_reward(moves: Array, leak: Array, reward: Array) -> Array:
-    """Solve V = reward + moves · V, where row s of `moves` sums to 1 - leak[s].
-
-    Neither method forms 1 - moves[s, s], which loses every digit when a state is hard to leave.
-    Elimination (Grassmann, Taksar and Heyman 1985) never subtracts at all.
-    """
-    size = len(reward)
-    states = jnp.arange(size)
-    if size > MOST_STATES_TO_ELIMINATE:
-        away = jnp.where(states[:, None] == states, 0, moves)
-        return jnp.linalg.solve(jnp.diag(leak + away.sum(1)) - away, reward)
-
-    def eliminate(table: Array, k: Array) -> tuple[Array, None]:
-        """Send every move into state k on to wherever k leads next."""
-        others = jnp.arange(size + 2) != k
-        onward = jnp.where(others, table[k], 0)
-        onward /= onward[:-1].sum()
-        rerouted = jnp.where(others, table + table[:, k, None] * onward, 0)
-        return jnp.where((states == k)[:, None], onward, rerouted), None
-
-    table = jnp.column_stack([moves, leak, reward])
-    return jax.lax.scan(eliminate, table, states, unroll=size <= 4)[0][:, -1]
-
-
-def _evaluate(mdp: Layout, probability: Array, reward: Array, policy: Array) -> Array:
-    policy = jnp.where(mdp.ended[:, None], 0, policy)
-    leak = jnp.where(policy.any(1), 1 - mdp.discount, 1)
-    moves = mdp.discount * mdp.moves(probability, policy)
-    return total_reward(moves, leak, (policy * reward).sum(1))
-
-
 def policy_value(mdp: Layout, theta: Array, policy: Array) -> Array:
     """V^π (S,) of a stochastic policy (S, A) under θ (D,)."""
     probability = mdp.probabilities(jnp.asarray(theta))
-    return _evaluate(mdp, probability, mdp.sum_by_pair(probability * mdp.reward), policy)
+    policy = jnp.where(mdp.ended[:, None], 0, policy)
+    leak = jnp.where(policy.any(1), 1 - mdp.discount, 1)
+    reward = (policy * mdp.rewards(probability)).sum(1)
+    return linear.directly(
+        mdp.discount * mdp.moves(probability, policy), leak, reward, slow=mdp.slow
+    )
 
 
-def rounding(q: Array) -> Array:
-    """The gap below which two entries of Q (..., S, A) count as tied."""
-    xp = namespace(q)
-    return xp.finfo(q.dtype).eps ** 0.75 * xp.abs(q).max((-2, -1), keepdims=True)
+def rounding(value: Array) -> Array:
+    """(..., S) the gap below which two actions count as tied, in states with these values."""
+    return np.finfo(value.dtype).eps ** 0.75 * linear.magnitudes(value)
+
+
+def _evaluate(
+    mdp: Layout, probability: Array, rewards: Array, policy: Array, guess: Array | None
+) -> Optimum:
+    """V and Q of a deterministic policy. With no guess at V, they are differentiable."""
+    acts = (policy != REST) & ~mdp.ended
+    step, moves = mdp.follow(probability, policy, mdp.discount * acts)
+    leak, reward = jnp.where(acts, 1 - mdp.discount, 1), acts * _taken(rewards, policy)
+    if guess is None:
+        value = linear.directly(moves(), leak, reward, slow=mdp.slow)
+    else:
+        value = linear.from_guess(step, moves, leak, reward, guess, slow=mdp.slow)
+    return Optimum(value, rewards + mdp.discount * mdp.expected(probability, value), policy)
+
+
+def _taken(q: Array, policy: Array) -> Array:
+    """(S,) each state's entry of `q` under `policy`; 0 where it rests."""
+    return jnp.where(policy[:, None] == jnp.arange(q.shape[1]), q, 0).sum(1)
+
+
+def improved(mdp: Layout, q: Array, policy: Array) -> Array:
+    """The greedy policy under `q`, which departs from `policy` only for a real gain.
+
+    That ends the iteration under ties, and at discount 1 keeps it out of cycles that never end.
+    """
+    offers = jnp.where(mdp.available, q, -jnp.inf)
+    rests = mdp.can_rest & (offers.max(1) < 0)
+    best = jnp.where(rests, 0, offers.max(1))
+    gains = best > _taken(q, policy) + rounding(best)
+    return jnp.where(gains, jnp.where(rests, REST, offers.argmax(1)), policy).astype(policy.dtype)
+
+
+def policy_iteration(
+    mdp: Layout, probability: Array, rewards: Array, start: Optimum, stale: Array = True
+) -> Optimum:
+    """The optimum for these edge probabilities (E,) and expected rewards (S, A). No gradients.
+
+    It starts from `start`'s policy and values, and returns `start` itself unless that is `stale`.
+    """
+
+    def sweep(loop: tuple[Optimum, Array, Array]) -> tuple[Optimum, Array, Array]:
+        (guess, _, policy), _, sweeps = loop
+        value, q, _ = _evaluate(mdp, probability, rewards, policy, guess)
+        better = improved(mdp, q, policy)
+        return Optimum(value, q, better), (better != policy).any(), sweeps + 1
+
+    return jax.lax.while_loop(
+        lambda loop: loop[1] & (loop[2] < 100 + 4 * mdp.shape[0]),
+        sweep,
+        (start, jnp.asarray(stale), jnp.array(0)),
+    )[0]
+
+
+def search(mdp: Layout, theta: Array) -> Optimum:
+    """V*, Q* and an optimal policy under θ (D,), without gradients and for any number of states."""
+    probability = mdp.probabilities(jnp.asarray(theta))
+    rewards = mdp.rewards(probability)
+    start = Optimum(jnp.zeros_like(rewards[:, 0]), rewards, jnp.asarray(mdp.first_policy))
+    return policy_iteration(mdp, probability, rewards, start)
 
 
 def optimum(mdp: Layout, theta: Array) -> Optimum:
-    """V*, Q* and an optimal policy under θ (D,). Differentiable in θ and the rewards."""
-    states, actions = mdp.shape
-
-    def evaluate(mdp: Layout, probability: Array, policy: Array) -> Optimum:
-        reward = mdp.sum_by_pair(probability * mdp.reward)
-        chosen = jax.nn.one_hot(policy, actions, dtype=probability.dtype)
-        value = _evaluate(mdp, probability, reward, chosen)
-        return Optimum(value, reward + mdp.discount * mdp.expected(probability, value), policy)
-
+    """Like `search`, and differentiable in θ and the rewards."""
+    policy = search(*jax.lax.stop_gradient((mdp, theta))).policy
     probability = mdp.probabilities(jnp.asarray(theta))
-    frozen = jax.lax.stop_gradient((mdp, probability))
-
-    def improve(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        policy, _, sweeps = loop
-        _, q, _ = evaluate(*frozen, policy)
-        offers = jnp.where(mdp.available, q, -jnp.inf)
-        rests = mdp.can_rest & (offers.max(1) < 0)
-        best = jnp.where(rests, 0, offers.max(1))
-        held = jnp.where(policy == REST, 0, q[jnp.arange(states), policy])
-        # Changing only for a real gain ends the loop under ties, and at discount 1 it keeps the
-        # policy out of cycles that never end.
-        gains = best > held + rounding(q)[0]
-        better = jnp.where(rests, REST, offers.argmax(1)).astype(policy.dtype)
-        return jnp.where(gains, better, policy), gains.any(), sweeps + 1
-
-    policy = jnp.asarray(mdp.first_policy)
-    if actions > 1:
-        policy, _, _ = jax.lax.while_loop(
-            lambda loop: loop[1] & (loop[2] < 100 + 4 * states),
-            improve,
-            (policy, jnp.array(True), jnp.array(0)),
-        )
-    return evaluate(mdp, probability, policy)
+    return _evaluate(mdp, probability, mdp.rewards(probability), policy, None)
 
 
 def best_actions(q: Array, available: Array) -> Array:
     """Q* (..., S, A) -> 1 for each state's best action, shared equally among ties."""
     xp = namespace(q, available)
     offers = xp.where(available, q, -xp.inf)
-    tied = available & (offers >= offers.max(-1, keepdims=True) - 4 * rounding(q))
+    best = xp.where(available.any(-1), offers.max(-1), 0)
+    tied = available & (offers >= (best - 4 * rounding(best))[..., None])
     return tied / xp.maximum(tied.sum(-1, keepdims=True), 1)

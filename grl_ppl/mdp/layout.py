@@ -4,13 +4,17 @@ Each possible transition is an *edge*. Its probability is an entry of θ, or a k
 that share a row point at the same entries of θ. Memory follows the number of edges.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from grl_ppl.arrays import STATIC, Array, namespace, on_host
+from grl_ppl.arrays import STATIC, Array, Floats, Ints, namespace, on_host
+from grl_ppl.mdp.groups import Groups
+from grl_ppl.mdp.linear import MOST_STEPS
 
 KNOWN = -1
 """The `parameter` of an edge whose probability is known."""
@@ -45,8 +49,62 @@ class Layout:
     """(S,) states whose value is 0 under every policy, and which are treated as terminal."""
     first_policy: Array
     """(S,) where policy iteration starts: actions or REST, with finite values."""
+    first_edge: Array
+    """(S · A + 1,) where each pair's edges start, and then E."""
+    slots: Groups
+    """A state has as many slots as its widest pair has edges, so they can hold any one policy."""
+    slot_offset: Array
+    """Each slot's position among those of its state."""
+    pair_reward: Array | None
+    """(S, A) the rewards, if they do not depend on the next state."""
     dense: bool = field(metadata=STATIC)
     """Whether the edges are exactly the S·A·S triples, so that a reshape finds them."""
+    slow: bool = field(metadata=STATIC)
+    """Whether the discount is so near 1 that it does not bound the error of a linear solve."""
+    plain: bool = field(metadata=STATIC)
+    """Whether θ is the edges' probabilities as it stands."""
+
+    @classmethod
+    def of(
+        cls,
+        shape: tuple[int, int],
+        edges: tuple[Ints, Ints, Ints],
+        parameter: Ints,
+        known: Floats,
+        reward: Floats,
+        discount: float,
+    ) -> Self:
+        """From sorted (state, action, next state) columns. Discount 1 needs `without_discount`."""
+        state, action, next_state = edges
+        pair, counting = state * shape[1] + action, np.arange(len(state))
+        width = np.bincount(pair, minlength=shape[0] * shape[1])
+        available = width.reshape(shape) > 0
+        terminal = ~available.any(1)
+        widest = np.maximum(width.reshape(shape).max(1), 1)
+        if widest.max() <= 2 * widest.mean():  # Equal groups are summed much faster.
+            widest[:] = widest.max()
+        slots = Groups.of(np.repeat(np.arange(shape[0]), widest))
+        pair_reward = np.zeros(shape)
+        pair_reward[state, action] = reward
+        return cls(
+            *edges,
+            parameter,
+            known,
+            reward,
+            np.float64(discount),
+            available,
+            can_rest=terminal,
+            ended=terminal,
+            first_policy=np.where(terminal, REST, available.argmax(1)),
+            first_edge=np.append(0, width.cumsum()),
+            slots=slots,
+            slot_offset=np.arange(len(slots.index)) - slots.spread(slots.starts),
+            pair_reward=pair_reward if (pair_reward[state, action] == reward).all() else None,
+            dense=len(state) == width.size * shape[0]
+            and np.array_equal(pair * shape[0] + next_state, counting),
+            slow=bool((1 - discount) * MOST_STEPS < 1),
+            plain=np.array_equal(parameter, counting),
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -60,6 +118,8 @@ class Layout:
 
     def probabilities(self, theta: Array) -> Array:
         """θ (..., D) -> the probability of each edge (..., E)."""
+        if self.plain:
+            return theta
         xp = namespace(theta, self.parameter)
         padded = xp.concatenate([theta, xp.ones((*theta.shape[:-1], 1), theta.dtype)], axis=-1)
         return padded[..., self.parameter] * self.known
@@ -71,6 +131,34 @@ class Layout:
         if on_host(x, self.state):
             return np.bincount(self.pair, x, self.available.size).reshape(self.shape)
         return jax.ops.segment_sum(x, self.pair, self.available.size).reshape(self.shape)
+
+    def rewards(self, probability: Array) -> Array:
+        """(S, A) the expected reward of each pair, given the edges' probabilities (E,)."""
+        if self.pair_reward is None:
+            return self.sum_by_pair(probability * self.reward)
+        return jnp.asarray(self.pair_reward)
+
+    def follow(
+        self, probability: Array, policy: Array, scale: Array
+    ) -> tuple[Callable[[Array], Array], Callable[[], Array]]:
+        """The transition matrix of a deterministic policy (S,), with its rows scaled.
+
+        It comes as two functions: one multiplies a vector by it, and the other forms it.
+        """
+        states, actions = self.shape
+        pair = jnp.arange(states) * actions + jnp.maximum(policy, 0)
+        if self.dense:
+            matrix = scale[:, None] * probability.reshape(-1, states)[pair]
+            return lambda value: matrix @ value, lambda: matrix
+        slots, first_edge = self.slots, jnp.asarray(self.first_edge)
+        edge = slots.spread(first_edge[pair]) + self.slot_offset
+        used = edge < slots.spread(first_edge[pair + 1])
+        weight = jnp.where(used, slots.spread(scale) * probability[edge], 0)
+        target = jnp.asarray(self.next_state)[edge]
+        return (
+            lambda value: slots.sum(weight * value[target]),
+            lambda: jnp.zeros((states, states), weight.dtype).at[slots.index, target].add(weight),
+        )
 
     def moves(self, probability: Array, policy: Array) -> Array:
         """The (S, S) transition matrix of a policy (S, A), given the edges' probabilities (E,)."""
@@ -86,3 +174,13 @@ class Layout:
         if self.dense:
             return probability.reshape(*self.shape, -1) @ value
         return self.sum_by_pair(probability * jnp.asarray(value)[self.next_state])
+
+    def spread(self, by_pair: Array) -> Array:
+        """(S, A) -> (E,): each edge gets its pair's value, or 0 if it has no pair here."""
+        if self.dense:
+            return jnp.repeat(by_pair.ravel(), len(self.state) // by_pair.size)
+        return (
+            by_pair.ravel()
+            .at[self.pair]
+            .get(mode="fill", fill_value=0, wrap_negative_indices=False)
+        )

@@ -47,6 +47,13 @@ def unrewarded_cycles(mdp: Layout) -> Bools:
     return end_components(mdp, mdp.available & (mdp.sum_by_pair(mdp.reward != 0) == 0))
 
 
+def repeats_rewards(mdp: Layout) -> bool:
+    """Whether a reward lies on a cycle. If none does, the values are bounded."""
+    graph = _graph(mdp.shape[0], mdp.state, mdp.next_state)
+    _, component = csgraph.connected_components(graph, connection="strong")
+    return bool(mdp.reward[component[mdp.state] == component[mdp.next_state]].any())
+
+
 def _toward(mdp: Layout, goals: Bools) -> Ints:
     """(S,) a next state on a shortest path to `goals`: S at a goal, negative if there is none."""
     size = len(goals)

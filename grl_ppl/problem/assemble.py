@@ -8,7 +8,7 @@ import numpy as np
 
 from grl_ppl.arrays import Bools, Floats, Ints
 from grl_ppl.mdp.groups import Groups
-from grl_ppl.mdp.layout import KNOWN, REST, Layout
+from grl_ppl.mdp.layout import KNOWN, Layout
 from grl_ppl.mdp.undiscounted import InfiniteValueError, without_discount
 from grl_ppl.problem.problem import Problem, SharedRow
 from grl_ppl.problem.validation import Place, PlacedError, numbers, probabilities
@@ -60,20 +60,13 @@ def assemble(
     parameter = np.where(source >= 0, own.sum() + source, KNOWN)
     parameter[own] = np.arange(own.sum())
     shared_rows = [np.full(len(alpha), available.size + i) for i, (_, alpha) in enumerate(shared)]
-    mdp = Layout(
-        state,
-        action,
-        next_state,
+    mdp = Layout.of(
+        shape,
+        (state, action, next_state),
         parameter,
-        known=np.where((source == KNOWN) & ~certain, weight, 1.0),
-        reward=reward,
-        discount=np.float64(_discount(discount, rewarded=bool(reward.any())) or 0),
-        available=available,
-        can_rest=terminal,
-        ended=terminal,
-        first_policy=np.where(terminal, REST, available.argmax(1)),
-        dense=len(state) == available.size * shape[0]
-        and np.array_equal(pair * shape[0] + next_state, np.arange(len(state))),
+        np.where((source == KNOWN) & ~certain, weight, 1.0),
+        reward,
+        _discount(discount, rewarded=bool(reward.any())) or 0,
     )
     return Problem(
         states,

@@ -7,12 +7,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from grl_ppl.arrays import Floats, Ints
 from grl_ppl.errors import InputError, listing
 from grl_ppl.mdp.layout import KNOWN
-from grl_ppl.problem.problem import Problem
-from grl_ppl.problem.validation import numbers
+from grl_ppl.problem.problem import Problem, require_problem
+from grl_ppl.problem.validation import aligned, numbers
 
 MOST_COUNT = 1e13
 
@@ -26,6 +27,8 @@ class Counts:
     """(E,) in the order of the problem's layout."""
     unused_columns: tuple[str, ...] = ()
     """The columns of the log that were not read."""
+    history: sparse.csr_array | None = None
+    """(E, S) how often each edge was taken just after each state, where a log's rows chain."""
 
     @property
     def total(self) -> float:
@@ -51,7 +54,13 @@ class Counts:
         return pd.DataFrame(columns | {"count": self.by_edge[seen]})
 
     def __add__(self, other: "CountsLike") -> "Counts":
-        return Counts(self.problem, self.by_edge + as_counts(self.problem, other).by_edge)
+        other = as_counts(self.problem, other)
+        histories = [counts.history for counts in (self, other) if counts.history is not None]
+        history = sum(histories[1:], histories[0]) if histories else None
+        return Counts(self.problem, self.by_edge + other.by_edge, history=history)
+
+    def __radd__(self, other: "CountsLike") -> "Counts":
+        return self if isinstance(other, int) and other == 0 else self + other  # `sum` starts at 0.
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
         mdp = self.problem.mdp
@@ -68,6 +77,7 @@ type CountsLike = Counts | ArrayLike | None
 
 def as_counts(problem: Problem, given: CountsLike) -> Counts:
     """Counts for `problem` from None, an (S, A, S) array, or the counts of a like problem."""
+    require_problem(problem)
     if given is None:
         return Counts(problem, np.zeros(len(problem.mdp.state)))
     if isinstance(given, Counts):
@@ -75,8 +85,9 @@ def as_counts(problem: Problem, given: CountsLike) -> Counts:
     if isinstance(given, str | pd.DataFrame) or hasattr(given, "__fspath__"):
         raise InputError("counts: this looks like a log. Read it with read_log(log, problem).")
     states, actions = problem.mdp.shape
+    axes = problem.states, problem.actions or problem.states, problem.states
     shapes = [(states, actions, states), *([(states, states)] if actions == 1 else [])]
-    dense = numbers("counts", given, *shapes).reshape(shapes[0])
+    dense = numbers("counts", aligned(given, *axes), *shapes).reshape(shapes[0])
     s, a, n = np.nonzero(dense)
     return tally(problem, s, a, n, dense[s, a, n], lambda i: f"counts[{s[i]}, {a[i]}, {n[i]}]")
 

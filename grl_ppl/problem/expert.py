@@ -11,7 +11,7 @@ from grl_ppl.arrays import Floats
 from grl_ppl.problem import schema
 from grl_ppl.problem.names import Names
 from grl_ppl.problem.problem import CouplingName, Problem
-from grl_ppl.problem.validation import Place, PlacedError, concentrations, numbers
+from grl_ppl.problem.validation import Place, PlacedError, aligned, concentrations, numbers
 
 DEFAULT_PRECISION = 20.0
 
@@ -36,7 +36,9 @@ def with_expert(
     elif isinstance(opinions, Mapping):
         table = _table(problem, place, expert.opinions)
     else:
-        table = numbers("opinions", opinions, problem.mdp.shape)
+        table = numbers(
+            "opinions", aligned(opinions, problem.states, problem.actions), problem.mdp.shape
+        )
         table[~problem.available.any(1)] = 0
     _check(problem, place, concentrations(place, table))
     return replace(

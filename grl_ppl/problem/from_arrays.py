@@ -11,6 +11,7 @@ from grl_ppl.problem.assemble import OWN, Edges, assemble, with_truth
 from grl_ppl.problem.problem import Problem
 from grl_ppl.problem.validation import (
     PlacedError,
+    aligned,
     concentrations,
     distinct,
     numbers,
@@ -30,10 +31,14 @@ def from_arrays(
     actions: Sequence[str] | None,
 ) -> Problem:
     """See `Problem.from_arrays`."""
-    weight = concentrations(("prior",), numbers("prior", prior))
-    shape = weight.shape
-    if len(shape) != 3 or shape[0] != shape[2] or not weight.size:
+    shape = numbers("prior", prior).shape
+    if len(shape) != 3 or shape[0] != shape[2] or not all(shape):
         raise PlacedError(("prior",), f"the shape is {shape}. Give (states, actions, states).")
+    states, actions = _labels("states", states, shape[0]), _labels("actions", actions, shape[1])
+    prior, rewards, known, truth, start = (
+        aligned(given, states, actions, states) for given in (prior, rewards, known, truth, start)
+    )
+    weight = concentrations(("prior",), numbers("prior", prior))
     ends = np.zeros(shape[0], dtype=bool)
     ends[_state_numbers("terminal", terminal, shape[0])] = True
     is_known = np.zeros(shape[:2], dtype=bool)
@@ -46,11 +51,11 @@ def from_arrays(
     state, action, next_state = edges = np.nonzero(weight)
     source = np.where(is_known[state, action], KNOWN, OWN)
     reward = _rewards(rewards, shape, ends)[edges]
-    if start is None or np.ndim(start) == 0:
+    if start is None or numbers("start", start).ndim == 0:
         start = np.arange(shape[0]) == _state_numbers("start", start or 0, shape[0])
     problem = assemble(
-        _labels("states", states, shape[0]),
-        _labels("actions", actions, shape[1]),
+        states,
+        actions,
         Edges(state, action, next_state, source, weight[edges], reward),
         discount=discount,
         start=numbers("start", start, shape[:1]),

@@ -164,6 +164,8 @@ class _Builder:
         reward = by_pair[state, action]
         listed = np.isin(keys, list(by_edge))
         reward[listed] = [by_edge[edge] for edge in keys[listed]]
+        if not reward.any() and (by_pair.any() or any(by_edge.values())):
+            raise PlacedError((key,), "none of these is on a possible transition. Check the names.")
         source, weight = rest
         return Edges(state, action, next_state, source, weight, sign * reward + 0.0)
 

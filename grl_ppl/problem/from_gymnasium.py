@@ -1,5 +1,6 @@
 """Building a Problem from the transition table of a Gymnasium environment."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -49,7 +50,9 @@ def from_gymnasium(
     )
     truth = state, action, next_state, edges["probability"].to_numpy(float)
     problem = with_truth(problem, ("env.unwrapped.P",), truth)
-    if opinions is not None:
+    if isinstance(opinions, Mapping):
+        problem = problem.with_expert(opinions)
+    elif opinions is not None:
         given = numbers("opinions", opinions, (size, actions), (size + sinks, actions))
         problem = problem.with_expert(np.pad(given, ((0, size + sinks - len(given)), (0, 0))))
     return replace(problem, name=getattr(env.spec, "id", type(inner).__name__))

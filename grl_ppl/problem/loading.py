@@ -53,6 +53,8 @@ def load_problem(source: str | os.PathLike[str], *, log: bool = True) -> Problem
             f"{path}{f', line {mark.line + 1}' if mark else ''}: this is not valid YAML "
             f"({reason}). Check the brackets, indent with spaces, and save it as UTF-8."
         ) from None
+    except AssertionError as error:  # How ruamel.yaml refuses a %YAML version.
+        raise InputError(f"{path}: this is not YAML 1.2 ({error}).") from None
     except RecursionError:
         raise InputError(f"{path}: the nesting is too deep. Check the brackets.") from None
 

@@ -8,18 +8,22 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from grl_ppl.arrays import Floats, Ints
 from grl_ppl.errors import InputError, listing
 from grl_ppl.files import reading
 from grl_ppl.problem.counts import Counts, tally
-from grl_ppl.problem.problem import Problem
+from grl_ppl.problem.problem import Problem, require_problem
 
 type Place = Callable[[int], str]
+
+_LIKE_COUNT = {"counts", "n", "freq", "frequency"}
 
 
 def read_log(log: str | os.PathLike[str] | pd.DataFrame, problem: Problem) -> Counts:
     """Count the transitions in a CSV file or a DataFrame. Rows need not chain."""
+    require_problem(problem)
     if isinstance(log, pd.DataFrame):
         source, unit, table = "the log", "index", log
     elif isinstance(log, str | os.PathLike):
@@ -37,7 +41,33 @@ def read_log(log: str | os.PathLike[str] | pd.DataFrame, problem: Problem) -> Co
     if problem.actions:
         action = _numbers(problem, "action", columns, "action", place)
     count = _counts(columns["count"], place) if "count" in columns else np.ones(len(table))
-    return replace(tally(problem, state, action, next_state, count, place), unused_columns=unused)
+    counts = tally(problem, state, action, next_state, count, place)
+    # R calls its counts n or Freq. In a table of counts, no transition stands twice.
+    lookalikes = [name for name in unused if name.strip().casefold() in _LIKE_COUNT]
+    if lookalikes and "count" not in columns and counts.by_edge.max() == 1:
+        raise InputError(
+            f"{source}: the column {lookalikes[0]!r} looks like counts, and would not be read. "
+            "Name it 'count' if it is, and something else if it is not."
+        )
+    history = _history(problem, state, action, next_state) if (count == 1).all() else None
+    return replace(counts, unused_columns=unused, history=history)
+
+
+def _history(
+    problem: Problem, state: Ints, action: Ints, next_state: Ints
+) -> sparse.csr_array | None:
+    """(E, S) counts of each edge by the state before it, from rows that chain.
+
+    In a sorted log, rows chain by accident and in a pattern, so it has no history.
+    """
+    pair = state * problem.mdp.shape[1] + action
+    for column in pair, next_state:
+        if np.count_nonzero(np.diff(column)) < np.count_nonzero(np.bincount(column)):
+            return None
+    later = 1 + np.flatnonzero(state[1:] == next_state[:-1])
+    edge, _ = problem.find_edges(state[later], action[later], next_state[later])
+    shape = len(problem.mdp.state), len(problem.states)
+    return sparse.csr_array((np.ones(len(later)), (edge, state[later - 1])), shape=shape)
 
 
 def _read_csv(path: Path) -> pd.DataFrame:
@@ -48,6 +78,7 @@ def _read_csv(path: Path) -> pd.DataFrame:
             table = pd.read_csv(
                 path,
                 header=None,
+                compression=None,
                 dtype="category",
                 na_filter=False,
                 skip_blank_lines=False,
@@ -63,6 +94,13 @@ def _read_csv(path: Path) -> pd.DataFrame:
                 "values, with the column names in the first row."
             ) from None
     table.index += 1
+    for _, column in table.items():
+        cells = column.cat.categories
+        for cell in cells[cells.str.contains("\n") & (cells.str.count(",") >= table.shape[1] - 1)]:
+            raise InputError(
+                f"{path}, row {(column == cell).idxmax()}: a quotation mark here swallows the rows "
+                "after it. Remove it, or double it inside a quoted cell."
+            )
     table = table.set_axis(table.iloc[0].tolist(), axis=1).iloc[1:]
     return table[(table != "").any(axis=1)]
 

@@ -248,8 +248,8 @@ class Problem:
 
     def edges_of(self, state: int, action: int) -> slice:
         """The edges of a pair."""
-        first, _ = self.find_edges(state, np.array([action, action + 1]), 0)
-        return slice(*first)
+        pair = state * self.mdp.shape[1] + action
+        return slice(*self.mdp.first_edge[pair : pair + 2])
 
     def transitions(self, theta: ArrayLike) -> Floats:
         """θ (..., D) as dense transition probabilities (..., S, A, S)."""
@@ -264,6 +264,12 @@ class Problem:
             f"<Problem {self.name}: {len(self.states)} states, {len(self.actions)} actions, "
             f"{self.rows.count} unknown rows, {self.advised.sum()} opinions>"
         )
+
+
+def require_problem(given: object) -> None:
+    """A name or a path in place of a problem is a natural first mistake."""
+    if not isinstance(given, Problem):
+        raise InputError(f"problem is {given!r:.60}. Give a Problem, such as load_problem returns.")
 
 
 def remembered[T](function: Callable[[Problem], T]) -> Callable[[Problem], T]:

@@ -1,6 +1,6 @@
 """The optimal values and policy of a problem whose transitions are given."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
@@ -13,7 +13,7 @@ from grl_ppl.mdp.bellman import Optimum
 from grl_ppl.mdp.layout import KNOWN, REST, Layout
 from grl_ppl.mdp.undiscounted import unrewarded_cycles
 from grl_ppl.problem.assemble import with_finite_values
-from grl_ppl.problem.problem import Problem
+from grl_ppl.problem.problem import Problem, require_problem
 from grl_ppl.problem.validation import numbers
 
 
@@ -31,6 +31,7 @@ class Solution:
 
 def solve(problem: Problem, theta: ArrayLike | None = None) -> Solution:
     """Solve Bellman's equation exactly, for the problem's truth or for θ (..., parameter)."""
+    require_problem(problem)
     if problem.discount is None:
         raise InputError(f"{problem.name} has no rewards to solve for. Add some, and a discount.")
     if theta is None and problem.truth is None and len(problem.prior):
@@ -76,10 +77,7 @@ def _known(problem: Problem, theta: Floats) -> Layout:
     mdp = problem.mdp
     probability = mdp.probabilities(theta)
     kept = probability > 0
-    columns = {
-        name: getattr(mdp, name)[kept] for name in ("state", "action", "next_state", "reward")
-    }
-    known = replace(
-        mdp, **columns, parameter=np.full(kept.sum(), KNOWN), known=probability[kept], dense=False
-    )
+    edges = mdp.state[kept], mdp.action[kept], mdp.next_state[kept]
+    parameter = np.full(kept.sum(), KNOWN)
+    known = Layout.of(mdp.shape, edges, parameter, probability[kept], mdp.reward[kept], 1)
     return with_finite_values(known, problem.states)

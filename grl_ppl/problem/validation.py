@@ -2,8 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Floats
@@ -39,12 +42,24 @@ def within_size(place: Place, count: int, most: int, what: str) -> None:
 def distinct(place: Place, names: Sequence[object]) -> tuple[str, ...]:
     """Names as text, each of them once."""
     labels = tuple(map(str, names))
-    if not labels:
-        raise PlacedError(place, "this is empty. Give at least one name.")
+    if not labels or not all(labels):
+        raise PlacedError(place, "a name is missing here. Give one.")
     name, times = Counter(labels).most_common(1)[0]
     if times > 1:
         raise PlacedError(place, f"{name!r} appears {times} times. Give each a name of its own.")
     return labels
+
+
+def aligned(given: Any, *axes: Sequence[str]) -> Any:
+    """A pandas or xarray object, reordered along each axis that has the names in another order."""
+    if not isinstance(given, pd.Series | pd.DataFrame | xr.DataArray):
+        return given
+    array = xr.DataArray(given)
+    for dim, names in zip(array.dims, axes, strict=False):
+        labels = [str(label) for label in array[dim].to_numpy()]
+        if dim in array.coords and sorted(labels) == sorted(names):
+            array = array.isel({dim: pd.Index(labels).get_indexer(pd.Index(names))})
+    return array
 
 
 def numbers(name: str, given: ArrayLike, *shapes: tuple[int, ...], signed: bool = False) -> Floats:

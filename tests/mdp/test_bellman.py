@@ -94,3 +94,39 @@ def test_ties_are_shared_among_available_actions():
     q = np.array([[1.0, 1.0 + 1e-15, 0.5], [0.0, -2.0, -3.0], [0.0, 0.0, 0.0]])
     available = np.array([[1, 1, 1], [0, 1, 1], [0, 0, 0]], dtype=bool)
     np.testing.assert_array_equal(best_actions(q, available), [[0.5, 0.5, 0], [0, 1, 0], [0, 0, 0]])
+
+
+@pytest.mark.parametrize("states", [4, 30, 100])
+def test_a_huge_penalty_hides_no_other_difference(states):
+    rng = np.random.default_rng(0)
+    alpha, r = oracles.random_arrays(rng, states, 3)
+    alpha[1:, :2, 0] = alpha[0, :, 1:] = 0  # Only action 2 risks the trap, state 0.
+    p = oracles.dirichlet_tables(rng, alpha, 1)[0]
+    r[0] = -1e12
+    value = grl.solve(grl.Problem.from_arrays(alpha, r, 0.99, truth=p)).value
+    expected = oracles.iterated(p[1:, :2, 1:], r[1:, :2, 1:], 0.99)
+    np.testing.assert_allclose(value[1:], expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("states", [20, 60, 200])
+@pytest.mark.parametrize("mixing", ["dense", "ring", "path"])
+def test_every_linear_solver_equals_value_iteration(states, mixing):
+    rng = np.random.default_rng(states)
+    alpha, r = oracles.random_arrays(rng, states, 3)
+    ahead = (np.arange(states) - np.arange(states)[:, None, None]) % states
+    alpha *= {"dense": 1, "ring": ahead <= 2, "path": ahead == np.arange(3)[:, None]}[mixing]
+    p = oracles.dirichlet_tables(rng, alpha, 1)[0]
+    value = grl.solve(grl.Problem.from_arrays(alpha, r, 0.98, truth=p)).value
+    np.testing.assert_allclose(value, oracles.iterated(p, r, 0.98), atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("discount", [0.999, 1])
+@pytest.mark.parametrize("advance", [1, 0.7])
+def test_a_corridor_too_long_for_a_matrix(discount, advance):
+    size = 2000
+    rows = {s: {"known": {s: 1 - advance, s + 1: advance}} for s in range(size)}
+    content = {"states": size + 1, "terminal": [size], "transitions": rows, "discount": discount}
+    value = grl.solve(grl.Problem.from_dict(content | {"costs": dict.fromkeys(rows, 1)})).value
+    stay = 1 - discount * (1 - advance)
+    expected = -np.cumsum((discount * advance / stay) ** np.arange(size))[::-1] / stay
+    np.testing.assert_allclose(value[:-1], expected, rtol=1e-8)

@@ -65,3 +65,14 @@ def test_a_state_that_is_very_hard_to_leave():
 def test_infinite_values_are_refused(moves, rewards, reason):
     with pytest.raises(grl.InputError, match=f"infinite: .*'a'.*{reason}"):
         undiscounted(moves, rewards)
+
+
+@pytest.mark.parametrize("size", [12, 30, 70])
+def test_a_ladder_that_takes_very_long_to_climb(size):
+    prior = np.zeros((size + 1, 1, size + 1))
+    prior[np.arange(size), 0, np.arange(size) + 1] = prior[:size, 0, 0] = 1
+    problem = grl.Problem.from_arrays(prior, -np.ones((size + 1, 1)), 1, terminal=[size])
+    up = np.random.default_rng(0).uniform(0.05, 0.6, (20, size))
+    value = grl.solve(problem, np.stack([1 - up, up], -1).reshape(20, -1)).value
+    reach = np.cumprod(up, axis=1)
+    np.testing.assert_allclose(value[:, 0], -(1 + reach[:, :-1].sum(1)) / reach[:, -1], rtol=1e-8)

@@ -1,5 +1,7 @@
 import gymnasium as gym
+import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import grl_ppl as grl
@@ -85,4 +87,17 @@ def test_memory_follows_the_possible_transitions():
     size = 3000
     ring = {s: {"prior": {s: 1, (s + 1) % size: 1}} for s in range(size)}
     problem = grl.Problem.from_dict({"states": size, "transitions": ring})
-    assert max(np.size(array) for array in vars(problem.mdp).values()) == 2 * size
+    assert max(np.size(array) for array in jax.tree.leaves(problem.mdp)) == 2 * size
+
+
+def test_labelled_arrays_are_matched_by_name(two_state):
+    opinions = pd.DataFrame({"a2": [9, 8], "a1": [1, 2]}, index=["s2", "s1"])
+    assert two_state.with_expert(opinions).opinions.tolist() == [[2, 8], [1, 9]]
+    problem = grl.Problem.from_arrays(ONES, pd.Series({1: 5, 0: 0}), 0.9)
+    assert problem.mdp.reward.tolist() == [0] * 4 + [5] * 4
+
+
+@pytest.mark.parametrize("function", ["check", "sample", "fit", "solve", "calibrate", "model"])
+def test_a_name_is_not_a_problem(function):
+    with pytest.raises(grl.InputError, match="load_problem"):
+        getattr(grl, function)("two_state")

@@ -1,5 +1,6 @@
 import json
 
+import jax
 import numpy as np
 import pytest
 
@@ -60,8 +61,7 @@ def test_to_dict_rebuilds_the_problem_through_json(load, name):
     again = load(json.dumps(problem.to_dict()))
     for field in "prior", "opinions", "truth", "start", "labels", "temperature", "discount":
         np.testing.assert_array_equal(getattr(again, field), getattr(problem, field))
-    for field, value in vars(problem.mdp).items():
-        np.testing.assert_array_equal(getattr(again.mdp, field), value)
+    jax.tree.map(np.testing.assert_array_equal, again.mdp, problem.mdp)
 
 
 def test_names_stay_as_typed(load):

@@ -57,6 +57,8 @@ def test_frames_arrays_and_other_problems_counts_agree(read):
         (HEADER + "x,0,a,1,1\n", "Expected 4 fields in line 2"),
         ("state,action,state,next_state\n", "two columns"),
         ("state,action\n0,a\n", "no column 'next_state'"),
+        ("state,action,next_state,Freq\n0,a,1,7\n", "'Freq' looks like counts"),
+        ('state,action,next_state,x\n0,a,1,"5\n0,a,1,\n0,a,1,6" x\n', "row 2: a quotation mark"),
         ("", "empty"),
     ],
 )
