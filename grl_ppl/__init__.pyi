@@ -13,6 +13,8 @@ from .problem.logs import read_log as read_log
 from .problem.problem import Problem as Problem
 from .problem.solve import Solution as Solution
 from .problem.solve import solve as solve
+from .report.calibration import Calibration as Calibration
+from .report.calibration import calibrate as calibrate
 from .report.report import Report as Report
 from .report.report import check as check
 from .sampling.posterior import sample as sample

@@ -11,6 +11,7 @@ import numpy as np
 
 from grl_ppl.arrays import Bools, Floats
 from grl_ppl.generative.per_state import state_temperatures
+from grl_ppl.mdp.linear import magnitudes
 from grl_ppl.sampling.draws import Draws
 
 CONFLICT = -0.5
@@ -43,5 +44,5 @@ def weigh_expert(without_expert: Draws) -> ExpertEvidence:
     loss = np.where(advised, best - favoured, 0)
     # Where the advantages are certain the temperature is stored as inf, and any real loss counts.
     temperature = state_temperatures(problem) if advised.any() else np.zeros(len(q))
-    margin = np.where(np.isinf(temperature), 1e-9 * np.abs(q).max(), temperature)
+    margin = np.where(np.isinf(temperature), 1e-9 * magnitudes(best), temperature)
     return ExpertEvidence(evidence, favourite, loss, (evidence < CONFLICT) & (loss > margin))

@@ -6,14 +6,18 @@ from grl_ppl.arrays import generator
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.checks.expert import ExpertEvidence, weigh_expert
 from grl_ppl.checks.fit import ESS_TO_GRADE, Fit, Yardstick
+from grl_ppl.checks.leave_one_out import LeaveOneOut, compare_predictions
+from grl_ppl.checks.markov import MarkovTest, check_markov
+from grl_ppl.checks.predictive import PairFit, check_pairs
 from grl_ppl.checks.sensitivity import Variation, vary
 from grl_ppl.checks.update import check_update
 from grl_ppl.checks.validation.validate import Validation
 from grl_ppl.checks.verdict import Verdict, worst
 from grl_ppl.fitting.fit import FitMethod, fit_with_health
 from grl_ppl.problem.counts import Counts, as_counts
-from grl_ppl.sampling.draws import Draws, Method, belief_draws, draw_until_healthy
+from grl_ppl.sampling.draws import Draws, affordable, belief_draws, draw_until_healthy
 from grl_ppl.sampling.health import LEAST_ESS, Health
+from grl_ppl.sampling.samplers import Method
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ def infer(
     exact = draw_until_healthy(counts, rng, draws=draws, chains=chains, ess=ess, method=method)
     plain = exact
     if not counts.problem.is_conjugate:
-        plain = belief_draws(Belief.conjugate(counts), rng, 4, 2000)
+        plain = belief_draws(Belief.conjugate(counts), rng, 4, affordable(counts.problem, 2000))
     return Inference(exact, plain, weigh_expert(plain) if exact.coupling else None, seed)
 
 
@@ -59,6 +63,9 @@ class Findings:
     health: dict[str, Health]
     """Of every run of chains but the referee's."""
     variations: list[Variation]
+    pairs: list[PairFit]
+    markov: MarkovTest | None
+    leave_one_out: LeaveOneOut | None
 
     @property
     def verdict(self) -> Verdict:
@@ -86,4 +93,7 @@ def investigate(counts: Counts, method: FitMethod, seed: int) -> Findings:
         fits,
         {name: health for name, health in runs.items() if health},
         vary(inference.draws, rng),
+        check_pairs(inference.draws, rng),
+        check_markov(counts, rng),
+        compare_predictions(inference.draws),
     )

@@ -58,7 +58,7 @@ class Yardstick:
         sd = np.maximum(exact.theta.std((0, 1)), np.finfo(float).tiny ** 0.5)
         mean_gap = np.abs(belief.mixture.mean() - exact.theta.mean((0, 1))) / sd
         sd_gap = np.abs(belief.mixture.std() / sd - 1)
-        best = belief_draws(belief, rng, *exact.log_theta.shape[:2]).best
+        best = belief_draws(belief, rng, *exact.theta.shape[:2]).best
         best_gap = np.abs(best.mean((0, 1)) - exact.best.mean((0, 1)))
         best_se = np.sqrt(best_se**2 + best.var((0, 1)) / exact.health.draws)
         close = (

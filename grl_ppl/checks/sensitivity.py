@@ -60,7 +60,9 @@ def _variants(draws: Draws) -> Iterator[tuple[str, str, Problem, Coupling | None
 
 def _reweighted(draws: Draws, problem: Problem, coupling: Coupling | None) -> tuple[Floats, float]:
     """Weights for the draws, and the effective sample size that they leave; 0 if unreliable."""
-    log_weights = pooled(draws.log_theta) @ (problem.prior - draws.problem.prior)
+    log_weights = np.zeros(draws.health.draws)
+    if problem.prior is not draws.problem.prior:
+        log_weights += pooled(draws.log_theta) @ (problem.prior - draws.problem.prior)
     if isinstance(coupling, PerState) and isinstance(draws.coupling, PerState):
         q = pooled(draws.optimum.q)
         for sign, tilt in (1, coupling), (-1, draws.coupling):
@@ -81,7 +83,7 @@ def vary(draws: Draws, rng: np.random.Generator) -> list[Variation]:
     for setting, change, problem, coupling in _variants(draws):
         source = draws
         weights, ess = _reweighted(draws, problem, coupling)
-        if ess < 1000:
+        if ess < min(1000, draws.health.ess / 2):
             try:
                 counts = as_counts(problem, draws.counts)
                 source = draw_until_healthy(counts, rng, draws=500, coupling=coupling)

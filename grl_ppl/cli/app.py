@@ -30,6 +30,8 @@ class Construction(StrEnum):
     """How to fit a belief."""
 
     EM = "em"
+    MARGINAL = "marginal"
+    JOINT = "joint"
 
 
 Source = Annotated[
@@ -105,6 +107,19 @@ def fit(
 ) -> None:
     """A closed-form belief that can be updated later."""
     _run("fit", as_json, problem, log, no_log, out, seed, method.value)
+
+
+@app.command()
+def calibrate(
+    problem: Source = "two_state",
+    out: Out = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    replicates: Annotated[int, typer.Option(metavar="N", help="Simulated worlds.")] = 500,
+    observations: Annotated[int, typer.Option(metavar="N", help="Of each row, in each.")] = 5,
+) -> None:
+    """Simulation-based calibration of the samplers, the update and the belief."""
+    _run("calibrate", as_json, problem, out, seed, replicates, observations)
 
 
 @app.command()

@@ -20,13 +20,13 @@ from grl_ppl.fitting.fit import FitMethod, fit_with_health
 from grl_ppl.problem.counts import Counts, as_counts
 from grl_ppl.problem.loading import load_problem
 from grl_ppl.problem.logs import read_log
-from grl_ppl.report import export, report
+from grl_ppl.report import calibration, export, report
 from grl_ppl.report.data import Data, belief_data, inference_data
 from grl_ppl.report.sections import sections
 from grl_ppl.report.text import show
-from grl_ppl.sampling.draws import Method
 from grl_ppl.sampling.health import Health
 from grl_ppl.sampling.posterior import as_tree
+from grl_ppl.sampling.samplers import Method
 
 
 def cache_compilations() -> None:
@@ -116,6 +116,16 @@ def update(source: Path, log: Path, out: Path | None, seed: int, refit: bool) ->
     if refit and belief.method != "conjugate":
         belief, health = fit_with_health(belief.counts, cast("FitMethod", belief.method), seed)
     return _keep(belief, health, counts, out) | {"log_evidence": evidence}
+
+
+@in_float64
+def calibrate(source: str, out: Path | None, seed: int, replicates: int, observations: int) -> Data:
+    """`grl calibrate`."""
+    with _working_on(source, None, True, out) as counts:
+        result = calibration.calibrate(counts.problem, replicates, observations, seed)
+    if out:
+        result.save(out)
+    return result.to_dict() | _saved(out)
 
 
 def _belief_file(out: Path) -> Path:

@@ -11,7 +11,7 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, ndtri
 
 from grl_ppl.arrays import Array, Floats, generator, namespace
 from grl_ppl.beliefs import dirichlet
@@ -27,17 +27,23 @@ from grl_ppl.problem.problem import Problem, remembered
 def default_temperatures(problem: Problem) -> Floats:
     """(S,) a quarter of the prior spread of each state's advantages; inf where there is none.
 
-    The spread is an interquartile range, because the variance of Q* can be infinite.
+    The spread is an interquartile range, because the variance of Q* can be infinite. Where the
+    advantages are constant over most of the prior, as when a safe action lies ahead, that range is
+    0 although the opinion is informative, and a wider one takes its place.
     """
     draws = int(np.clip(2e7 / (len(problem.mdp.state) + len(problem.states) ** 2), 200, 4000))
     prior = Mixture.single(problem.rows, problem.prior)
-    q = optima(problem.mdp, np.exp(prior.log_draws(generator(0, "temperature"), draws))).q
+    value, q, _ = optima(problem.mdp, np.exp(prior.log_draws(generator(0, "temperature"), draws)))
     choices = np.maximum(problem.available.sum(1), 1)
     advantage = (q - q.sum(2, keepdims=True) / choices[:, None]) * problem.available
-    low, high = np.quantile(advantage, [0.25, 0.75], axis=0)
-    spread = np.sqrt(np.square((high - low) / 1.35).sum(1) / choices)
-    size = np.maximum(np.median(np.abs(q).max(2), axis=0), 1)
-    return np.asarray(np.where(spread < 1e-9 * size, np.inf, spread / 4))
+    size = np.median(np.abs(value), axis=0)
+    negligible = 1e-9 * np.maximum(size, min(np.abs(value).max(), 1))
+    temperature = np.full(len(size), np.inf)
+    for tail in 1 / draws, 0.005, 0.05, 0.25:
+        low, high = np.quantile(advantage, [tail, 1 - tail], axis=0)
+        spread = np.sqrt(np.square((high - low) / (-2 * ndtri(tail))).sum(1) / choices)
+        temperature = np.where(spread > negligible, spread / 4, temperature)
+    return temperature
 
 
 def state_temperatures(problem: Problem) -> Floats:

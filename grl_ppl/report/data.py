@@ -10,6 +10,7 @@ from scipy import special
 from grl_ppl.arrays import Floats
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.checks.findings import Findings, Inference
+from grl_ppl.mdp.undiscounted import repeats_rewards
 from grl_ppl.problem.counts import Counts
 from grl_ppl.problem.problem import Problem
 from grl_ppl.sampling.draws import Draws, pooled
@@ -73,10 +74,11 @@ def _states(inference: Inference) -> list[Data]:
     ]
     if problem.discount is not None:
         values = pooled(draws.optimum.value)
+        unbounded = problem.discount == 1 and repeats_rewards(problem.mdp)
         quantiles = np.quantile(values, [0.05, 0.5, 0.95], axis=0)
         for entry, value, (low, median, high) in zip(states, values.T, quantiles.T, strict=True):
             # Without a discount, a process that may almost never end has no finite mean value.
-            wild = problem.discount == 1 and has_unreliable_mean(value)
+            wild = unbounded and has_unreliable_mean(value)
             entry["value"] = None if wild else value.mean()
             entry |= {"value_q05": low, "value_median": median, "value_q95": high}
     if expert is None:
@@ -91,8 +93,11 @@ def _states(inference: Inference) -> list[Data]:
     p_plain = inference.without_expert.best.mean((0, 1))
     for s in np.flatnonzero(problem.available.any(1)).tolist():
         favourites = [problem.actions[a] for a in np.flatnonzero(expert.favourite[s])]
+        # At discount 1, waiting for ever ties with going ahead, but only one of them is a plan.
+        planned = np.bincount(draws.optimum.policy[..., s].ravel() + 1, minlength=q.shape[1] + 1)
+        likeliest = p_best[s] >= p_best[s].max() - 1e-9
         states[s] |= {
-            "action": problem.actions[p_best[s].argmax()],
+            "action": problem.actions[np.where(likeliest, planned[1:], -1).argmax()],
             "p_best": by_action(s, p_best),
             "p_best_without_expert": by_action(s, p_plain),
             "q": by_action(s, q) if states[s]["value"] is not None else {},
@@ -131,7 +136,7 @@ def inference_data(inference: Inference) -> Data:
         "problem": _about(draws.counts),
         "seed": inference.seed,
         "temperature": draws.coupling.temperature if draws.coupling else None,
-        "sampler": draws.sampler,
+        "sampler": draws.sample.sampler,
         "health": {"posterior": _health(draws.health)},
         "parameters": _posterior_parameters(draws),
         "states": _states(inference),
@@ -164,9 +169,16 @@ def belief_data(belief: Belief, health: Health | None = None) -> Data:
     return dict(plain(data))
 
 
+def _with_pair(problem: Problem, entry: Data) -> Data:
+    """The numbers of a state and an action as names."""
+    state, action = entry["state"], entry["action"]
+    names = {"state": problem.states[state], "action": (problem.actions or [None])[action]}
+    return entry | names | {"label": problem.describe(state, action)}
+
+
 def findings_data(findings: Findings) -> Data:
     """The figures of the exact posterior and of every check."""
-    update, states = findings.update_check, findings.refitted.problem.states
+    update, problem = findings.update_check, findings.refitted.problem
     sampling = update.sampling and {
         "verdict": update.sampling.verdict,
         "message": update.sampling.message,
@@ -186,8 +198,11 @@ def findings_data(findings: Findings) -> Data:
         },
         "fit_check": {name: asdict(fit) for name, fit in findings.fits.items()},
         "sensitivity": [
-            asdict(variation) | {"changed": [states[s] for s in variation.changed]}
+            asdict(variation) | {"changed": [problem.states[s] for s in variation.changed]}
             for variation in findings.variations
         ],
+        "predictive_check": [_with_pair(problem, asdict(pair)) for pair in findings.pairs],
+        "markov_check": findings.markov and _with_pair(problem, asdict(findings.markov)),
+        "leave_one_out": findings.leave_one_out and asdict(findings.leave_one_out),
     }
     return inference_data(findings.inference) | dict(plain(checks))

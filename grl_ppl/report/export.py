@@ -28,6 +28,11 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     path.write_text(text, encoding="ascii" if text.isascii() else "utf-8-sig")
 
 
+def write_json(data: Data, path: Path) -> None:
+    """As `as_json` gives it."""
+    path.write_text(as_json(data) + "\n", encoding="utf-8")
+
+
 def write_tree(tree: xr.DataTree, path: Path) -> None:
     """As netCDF."""
     tree.to_netcdf(path, engine="h5netcdf")
@@ -35,7 +40,7 @@ def write_tree(tree: xr.DataTree, path: Path) -> None:
 
 def write_summary(data: Data, folder: Path) -> None:
     """summary.json, summary.csv for the parameters, and states.csv."""
-    (folder / "summary.json").write_text(as_json(data) + "\n", encoding="utf-8")
+    write_json(data, folder / "summary.json")
     columns = ["label", "state", "action", "next_state", "shared", "outcome"]
     parameters = pd.DataFrame(data["parameters"])
     others = [column for column in parameters if column not in columns]

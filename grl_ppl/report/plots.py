@@ -1,10 +1,12 @@
 """The report's plots."""
 
+import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from arviz_base import from_dict
-from arviz_plots import plot_rank
+from arviz_plots import plot_ecdf_pit, plot_rank
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from scipy import stats
@@ -13,6 +15,7 @@ from grl_ppl import figures
 from grl_ppl.arrays import Floats, Ints
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.mixture import Mixture
+from grl_ppl.checks.calibration import Ranks
 from grl_ppl.checks.findings import Findings, Inference
 from grl_ppl.sampling.draws import Draws, pooled
 from grl_ppl.sampling.health import diagnose
@@ -114,7 +117,12 @@ def plot_many_decisions(inference: Inference) -> Figure:
 
 
 def _slowest(draws: Draws) -> tuple[list[str], Floats]:
-    chosen = _distinct(draws, -diagnose("ess", draws.log_theta), 4)
+    rows, order = draws.problem.rows, draws.sample.slow_rows
+    slow = np.arange(rows.count) if order is None else order
+    candidates = np.flatnonzero(np.isin(rows.index, slow[:40]))[:200]
+    ess = np.full(len(rows.index), np.inf)
+    ess[candidates] = diagnose("ess", draws.logs(candidates))
+    chosen = _distinct(draws, -ess, 4)
     labels = [figures.short(draws.problem.parameters.index[i]) for i in chosen]
     return labels, draws.theta[..., chosen]
 
@@ -127,13 +135,35 @@ def plot_chains(draws: Draws) -> tuple[Figure, Figure]:
     for i, axes in enumerate(panels):
         axes.plot(theta[:, :500, i].T, linewidth=0.4, alpha=0.7)
         axes.set(title=labels[i], xlabel="draw")
-    tree = from_dict({"posterior": {"theta": theta}}, dims={"theta": ["parameter"]})
-    options = {"figsize": figure.get_size_inches(), "layout": "constrained"}
-    ranks = plot_rank(tree, backend="matplotlib", figure_kwargs=options).viz["figure"].item()
-    for axes, label in zip(ranks.axes, labels, strict=False):
+    return figure, _by_arviz(plot_rank, "posterior", theta, labels)
+
+
+@figures.styled()
+def plot_ranks(ranks: Ranks, most: int) -> Figure:
+    """ArviZ's ECDF plot of the least uniform quantities. It marks those that fail."""
+    chosen = np.argsort(ranks.p_values)[:most]
+    labels, positions = (
+        [figures.short(ranks.labels[i]) for i in chosen],
+        ranks.positions[None, :, chosen],
+    )
+    return _by_arviz(plot_ecdf_pit, "prior_sbc", positions, labels, envelope_prob=1 - ranks.limit)
+
+
+def _by_arviz(plot: Any, group: str, values: Floats, labels: list[str], **options: Any) -> Figure:
+    """One of ArviZ's plots of (chain, draw, n), with our titles, and out of pyplot's hands."""
+    tree = from_dict({group: {"x": values}})
+    size = {
+        "figsize": (max(3 * min(len(labels), 4), 4.6), 2.6 * -(-len(labels) // 4)),
+        "layout": "constrained",
+    }
+    with warnings.catch_warnings():  # They are about ArviZ's use of xarray, not about the user's.
+        warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
+        collection = plot(tree, backend="matplotlib", col_wrap=4, figure_kwargs=size, **options)
+    figure: Figure = collection.viz["figure"].item()
+    for axes, label in zip(figure.axes, labels, strict=False):
         axes.set_title(label)
-    pyplot.close(ranks)
-    return figure, ranks
+    pyplot.close(figure)
+    return figure
 
 
 def report_plots(findings: Findings) -> Iterator[tuple[str, Figure]]:
@@ -157,7 +187,7 @@ def report_plots(findings: Findings) -> Iterator[tuple[str, Figure]]:
             "the same prior and log. These are the parameters that agree least.",
             findings.update_check.plot(4),
         )
-    if draws.sampler != "direct":
+    if draws.sample.sampler != "direct":
         traces, ranks = plot_chains(draws)
         yield "The start of each chain, for the slowest parameters. Chains should overlap.", traces
         yield "Each chain's ranks among all draws, less a uniform's. Near 0 is healthy.", ranks

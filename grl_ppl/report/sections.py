@@ -93,10 +93,16 @@ def _recommended(p_best: dict[str, float]) -> str:
     return " or ".join(a for a, p in p_best.items() if p >= max(p_best.values()) - 1e-9)
 
 
+def _action(state: Data) -> str:
+    tied = [a for a, p in state["p_best"].items() if p >= _sureness(state) - 1e-9]
+    tied.remove(state["action"])
+    return f"{state['action']} (tied: {listing(tied, 3)})" if tied else str(state["action"])
+
+
 def _state_table(data: Data, states: list[Data]) -> tuple[list[str], list[list[str]]]:
     columns: dict[str, Callable[[Data], str]] = {"state": lambda s: s["state"]}
     if data["problem"]["actions"]:
-        columns["action"] = lambda s: _recommended(s["p_best"])
+        columns["action"] = _action
         columns["P(best)"] = lambda s: _chance(_sureness(s))
     if data["problem"]["opinions"]:
         columns["without expert"] = lambda s: _chance(s["p_best_without_expert"][s["action"]])
@@ -168,18 +174,26 @@ def _expert(data: Data, most: int) -> Iterator[Section]:
         if turned
         else "The opinions change no recommended action."
     ]
-    if data["parameters"] and _shift(moved := max(data["parameters"], key=_shift)):
+    noise = 4 / math.sqrt(data["health"]["posterior"]["ess"] or 1)
+    if data["parameters"] and _shift(moved := max(data["parameters"], key=_shift)) > noise:
         before, after = _figures(moved["sd"], moved["mean_without_expert"], moved["mean"])
         sentences.append(
             f"They move {moved['label']} most, from {before} to {after} "
             f"({_shift(moved):.2f} standard deviations)."
         )
     total = data["expert_evidence"]
-    versus = "better than" if total > 0.5 else "worse than" if total < -0.5 else "no better than"
+    versus = "better than" if total > 0.1 else "worse than" if total < -0.1 else "no better than"
     sentences.append(
         f"Judged by the prior and the log, the expert does {versus} chance: the evidence is "
         f"{total:+.2f}, and chance is 0."
     )
+    if data["problem"]["coupling"] == "per_state" and data["parameters"]:
+        pairs = zip(data["states"], data["temperature"], strict=True)
+        if inert := [state["state"] for state, t in pairs if t is None and state["expert_action"]]:
+            sentences.append(
+                f"The opinions in {listing(inert)} say nothing about the transitions: no unknown "
+                "row bears on the choice there."
+            )
     conflicts = sorted((s for s in states if s["conflict"]), key=lambda s: s["expert_evidence"])
     for state in conflicts[:5]:
         sentences.append(
@@ -290,6 +304,86 @@ def _sensitivity(data: Data, *, in_full: bool) -> Iterator[Section]:
     yield Section("Sensitivity", sentences, header, rows)
 
 
+def _against_the_log(data: Data, *, in_full: bool) -> Iterator[Section]:
+    if not data["problem"]["transitions_seen"] or "predictive_check" not in data:
+        return
+    pairs, markov, loo = data["predictive_check"], data["markov_check"], data["leave_one_out"]
+    sentences = []
+    if misfits := [pair["label"] for pair in pairs if pair["misfit"]]:
+        sentences.append(
+            f"The model does not predict the counts from {listing(misfits)}: a known or shared "
+            "row is wrong there, or a prior is too sure."
+        )
+    elif pairs:
+        sentences.append(f"The counts from all {len(pairs):,} rows seen are as the model predicts.")
+    if not markov:
+        sentences.append("Whether the previous state matters could not be tested on this log.")
+    elif markov["dependent"]:
+        sentences.append(
+            f"Transitions depend on the previous state (p = {markov['p_value']:.3f}), most of all "
+            f"from {markov['label']}. The states may leave out something that matters."
+        )
+    else:
+        sentences.append(
+            f"There is no sign that the previous state matters (p = {markov['p_value']:.2f})."
+        )
+    if loo and loo["transitions"]:
+        gain, error = loo["with_expert"] - loo["without_expert"], loo["standard_error"]
+        effect = "better" if gain > 0 else "worse"
+        effect = effect if abs(gain) > max(2 * error, 2) else "about as well"
+        sentences.append(
+            f"Left out one at a time, transitions are predicted {effect} with the expert "
+            f"({gain:+.2f} ± {error:.2f} in log probability)."
+        )
+    if loo and loo["unreliable"]:
+        sentences.append(
+            f"{counted(loo['unreliable'], 'transition')} could not be left out reliably."
+        )
+    rows = [[p["label"], f"{p['seen']:,.0f}", f"{p['p_value']:.2g}"] for p in pairs[:MOST_ROWS]]
+    header = ["row", "seen", "predictive p-value"]
+    yield Section("The model against the log", sentences, header, rows if in_full else [])
+
+
+SUBJECTS = {
+    "sampler": "the default sampler",
+    "nuts": "NUTS",
+    "update": "the closed-form update",
+    "belief": "the fitted belief",
+}
+
+
+def _calibration(data: Data) -> Section:
+    sentences = [
+        f"{counted(data['replicates'], 'world')} drawn from the prior, each with "
+        f"{counted(data['observations'], 'observation')} of every row. Right inference ranks a "
+        "world uniformly among its posterior draws."
+    ]
+    if data["prior_draws"] == "nuts":
+        sentences.append(
+            "The worlds come from NUTS, as exact draws by rejection were out of reach."
+        )
+    rows = []
+    for subject, result in data["calibration"].items():
+        name, verdict, worst = SUBJECTS[subject], result["verdict"], result["worst"]
+        if subject == "belief" and verdict == "fail":
+            verdict = "rough"
+            sentences.append("The fitted belief is an approximation, so it does not fail the run.")
+        if verdict == "inconclusive":
+            sentences.append(f"The draws of {name} stayed too correlated to be ranked.")
+        name += f" ({result['sampler']})" * (subject == "sampler")
+        rows.append(
+            [
+                name,
+                verdict,
+                worst,
+                f"{result['p_values'][worst] or 0:.1g}",
+                f"{result['limit']:.1g}",
+            ]
+        )
+    header = ["calibration of", "verdict", "least uniform", "p-value", "limit"]
+    return Section(f"{data['name']}: {data['verdict']}", sentences, header, rows)
+
+
 def _saved(data: Data) -> Iterator[Section]:
     if "saved" in data:
         where = data["saved"]
@@ -298,6 +392,8 @@ def _saved(data: Data) -> Iterator[Section]:
 
 def sections(data: Data, *, in_full: bool = False) -> list[Section]:
     """The parts that `data` has, short enough to read in a minute unless `in_full`."""
+    if "calibration" in data:
+        return [_calibration(data), *_saved(data)]
     opinions, parameters = (MOST_ROWS, MOST_ROWS) if in_full else (4, 10)
     posterior = (
         [*_decisions(data, in_full=in_full), *_expert(data, opinions)] if "states" in data else []
@@ -307,6 +403,7 @@ def sections(data: Data, *, in_full: bool = False) -> list[Section]:
         *posterior,
         *_transitions(data, parameters),
         *_belief(data),
+        *_against_the_log(data, in_full=in_full),
         *_sensitivity(data, in_full=in_full),
         *_saved(data),
     ]

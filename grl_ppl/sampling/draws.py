@@ -1,60 +1,27 @@
-"""Draws from a problem's exact posterior, as plain arrays."""
+"""Draws from a problem's exact posterior, with their values and their health."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
-from numpyro.infer.util import potential_energy
 
-from grl_ppl.arrays import Array, Floats
+from grl_ppl.arrays import Floats, Ints
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.errors import InputError, unknown
-from grl_ppl.generative.boltzmann import Boltzmann
-from grl_ppl.generative.model import Coupling, Model, coupling_near
-from grl_ppl.mdp.batches import optima
+from grl_ppl.generative.model import Coupling, coupling_near
+from grl_ppl.mdp.batches import optima, verified
 from grl_ppl.mdp.bellman import Optimum, best_actions
+from grl_ppl.mdp.groups import Groups
 from grl_ppl.problem.counts import Counts
 from grl_ppl.problem.problem import Problem
 from grl_ppl.sampling.health import ATTEMPTS, LEAST_ESS, Health
-from grl_ppl.sampling.nuts import run_nuts
+from grl_ppl.sampling.samplers import Method, Sample, direct, sample_chains
 
-Method = Literal["auto", "nuts"]
-
-
-@dataclass(frozen=True, eq=False)
-class Draws:
-    """Every array starts with (chain, draw)."""
-
-    counts: Counts
-    log_theta: Floats
-    health: Health
-    sampler: str
-    coupling: Coupling | None = None
-    pi: Floats | None = None
-    """The expert's policy, if the sampler did not integrate it out."""
-    stats: dict[str, Array] = field(default_factory=dict)
-
-    @property
-    def problem(self) -> Problem:
-        """What the draws are about."""
-        return self.counts.problem
-
-    @cached_property
-    def theta(self) -> Floats:
-        """(chain, draw, D)."""
-        return np.exp(self.log_theta)
-
-    @cached_property
-    def optimum(self) -> Optimum:
-        """V*, Q* and the optimal policy of each draw."""
-        solved = optima(self.problem.mdp, pooled(self.theta))
-        return Optimum(*(a.reshape(self.theta.shape[:2] + a.shape[1:]) for a in solved))
-
-    @cached_property
-    def best(self) -> Floats:
-        """(chain, draw, S, A) 1 for the best action, shared among ties."""
-        return np.asarray(best_actions(self.optimum.q, self.problem.available))
+MOST_WATCHED = 500
+"""With more parameters, health is judged on the slowest rows, and on the values."""
+NUMBERS_FOR_A_CHECK = 160_000_000
+"""Large problems get fewer draws than a check would like, down to LEAST_DRAWS a chain."""
+LEAST_DRAWS = 400
 
 
 def pooled(draws: Floats) -> Floats:
@@ -62,27 +29,102 @@ def pooled(draws: Floats) -> Floats:
     return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
 
 
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Chains that all saw `counts`. Every array starts with (chain, draw)."""
+
+    counts: Counts
+    sample: Sample
+    coupling: Coupling | None = None
+
+    @property
+    def problem(self) -> Problem:
+        """What the draws are about."""
+        return self.counts.problem
+
+    @property
+    def theta(self) -> Floats:
+        """(chain, draw, D)."""
+        return self.sample.theta
+
+    def logs(self, parameters: Any = slice(None)) -> Floats:
+        """Log θ, of all the parameters or of some."""
+        if self.sample.logs is None:
+            return np.log(self.theta[..., parameters])
+        return self.sample.logs[..., parameters]
+
+    @property
+    def log_theta(self) -> Floats:
+        """(chain, draw, D)."""
+        return self.logs()
+
+    @cached_property
+    def optimum(self) -> Optimum:
+        """V*, Q* and the optimal policy of each draw."""
+        return optimum_of(self.problem, self.sample)
+
+    @cached_property
+    def best(self) -> Floats:
+        """(chain, draw, S, A) 1 for the best action, shared among ties."""
+        return np.asarray(best_actions(self.optimum.q, self.problem.available))
+
+    @cached_property
+    def health(self) -> Health:
+        """On the log odds of θ."""
+        return self._health(MOST_WATCHED)
+
+    @property
+    def quick_health(self) -> Health:
+        """The same, in a small part of the time that the sampler took."""
+        return self._health(6) if self.sample.sampler == "gibbs" else self.health
+
+    def _health(self, most: int) -> Health:
+        sample, rows = self.sample, self.problem.rows
+        if sample.sampler == "direct":
+            return Health.independent(self.theta.shape[0] * self.theta.shape[1])
+        if not rows.count:
+            watched = sample.stats["lp"][..., None]
+        elif self.theta.shape[2] <= most:
+            watched = rows.log_odds(self.logs())
+        else:
+            order = np.arange(rows.count) if sample.slow_rows is None else sample.slow_rows
+            each = [
+                self._log_odds(row)[..., :: -(-rows.sizes[row] // 2)] for row in order[: most // 2]
+            ]
+            watched = np.concatenate([*each, self._varying_values(most // 2)], -1)
+        return Health.of(watched, int(np.sum(sample.stats.get("diverging", 0))))
+
+    def _log_odds(self, row: int) -> Floats:
+        rows = self.problem.rows
+        members: Ints = rows.starts[row] + np.arange(rows.sizes[row])
+        return np.asarray(Groups.of(np.zeros(len(members))).log_odds(self.logs(members)))
+
+    def _varying_values(self, most: int) -> Floats:
+        if self.problem.discount is None:
+            return self.theta[..., :0]
+        value: Floats = self.optimum.value
+        spread = value.std((0, 1))
+        states = np.argsort(-spread)[:most]
+        return value[..., states[spread[states] > 1e-9 * np.abs(value[0, 0, states]) + 1e-300]]
+
+
+def optimum_of(problem: Problem, sample: Sample) -> Optimum:
+    """(chain, draw, ...) the solution for each draw."""
+    if sample.solved is not None:
+        return verified(problem.mdp, sample.solved)
+    solved = optima(problem.mdp, pooled(sample.theta))
+    return Optimum(*(a.reshape(sample.theta.shape[:2] + a.shape[1:]) for a in solved))
+
+
+def affordable(problem: Problem, draws: int, chains: int = 4) -> int:
+    """`draws` a chain, or as many as a check has memory for."""
+    numbers = chains * (len(problem.prior) + 3 * problem.available.size)
+    return min(draws, max(NUMBERS_FOR_A_CHECK // numbers, LEAST_DRAWS))
+
+
 def belief_draws(belief: Belief, rng: np.random.Generator, chains: int, draws: int) -> Draws:
     """Independent draws from a closed-form belief."""
-    logs = belief.mixture.log_draws(rng, chains * draws)
-    health = Health.independent(chains * draws)
-    return Draws(belief.counts, logs.reshape(chains, draws, logs.shape[1]), health, "direct")
-
-
-@dataclass(frozen=True)
-class _Posterior:
-    """The model as a target for NUTS, in the coordinates of its sites' charts."""
-
-    def potential(self, model: Model, z: dict[str, Array]) -> Array:
-        flat = {name: coordinates.ravel() for name, coordinates in z.items()}
-        return potential_energy(model, (), {"integrate_pi": True}, flat)
-
-    def record(self, model: Model, z: dict[str, Array]) -> dict[str, Array]:
-        kept = {"log_theta": model.theta_prior.chart.log_entries(z["theta"])}
-        return kept | ({"pi": model.pi_prior.chart.value(z["pi"])} if "pi" in z else {})
-
-    def jump(self, model: Model, z: Any, key: Array) -> None:
-        return None
+    return Draws(belief.counts, direct([belief.mixture] * chains, rng, draws))
 
 
 def draw(
@@ -93,28 +135,14 @@ def draw(
     draws: int,
     method: Method = "auto",
     coupling: Coupling | None = None,
-    attempt: int = 0,
+    **options: int,
 ) -> Draws:
     """Sample the posterior once. `coupling` replaces the problem's own."""
-    if method not in get_args(Method):
-        raise InputError(f"method: {unknown('method', str(method), get_args(Method))}")
     problem, seen = counts.problem, counts.by_parameter
     coupling = coupling or coupling_near(problem, problem.prior + seen)
-    with_pi = isinstance(coupling, Boltzmann)
-    if not with_pi and ((method == "auto" and problem.is_conjugate) or not len(seen)):
-        direct = belief_draws(Belief.conjugate(counts), rng, chains, draws)
-        return Draws(counts, direct.log_theta, direct.health, direct.sampler, coupling)
-
-    model = Model.of(problem, seen, coupling)
-    shapes = {"theta": model.theta_prior.chart.z_shape}
-    shapes |= {"pi": model.pi_prior.chart.z_shape} if with_pi else {}
-    run = run_nuts(_Posterior(), model, shapes, rng, chains=chains, draws=draws, attempt=attempt)
-    log_theta = run.draws["log_theta"]
-    if isinstance(coupling, Boltzmann):
-        coupling.verify(np.exp(pooled(log_theta)))
-    watched = problem.rows.log_odds(log_theta) if len(seen) else run.stats["lp"][..., None]
-    health = Health.of(watched, run.stats["diverging"].sum())
-    return Draws(counts, log_theta, health, "nuts", coupling, run.draws.get("pi"), run.stats)
+    each = np.tile(seen, (chains, 1))
+    sample = sample_chains(problem, coupling, each, rng, draws=draws, method=method, **options)
+    return Draws(counts, sample, coupling)
 
 
 def draw_until_healthy(
@@ -127,13 +155,20 @@ def draw_until_healthy(
     method: Method = "auto",
     coupling: Coupling | None = None,
 ) -> Draws:
-    """Double the draws, up to three times, until the chains are healthy and reach `ess`."""
-    diverged = 0
-    for attempt in range(ATTEMPTS):
-        options: dict[str, Any] = {"method": method, "coupling": coupling, "attempt": diverged}
-        result = draw(counts, rng, chains=chains, draws=draws * 2**attempt, **options)
-        if not result.health.faults and result.health.ess >= ess:
-            break
-        coupling = result.coupling
-        diverged += result.health.divergences > 0
-    return result
+    """Run chains twice as long, up to three times, until they are healthy and reach `ess`.
+
+    Where memory does not allow more draws, the longer chains are thinned, and health is enough.
+    """
+    diverged, first, attempt = 0, affordable(counts.problem, draws, chains), 0
+    while True:
+        kept = affordable(counts.problem, first * 2**attempt, chains)
+        options = {"attempt": diverged, "spacing": -(-first * 2**attempt // kept)}
+        result = draw(
+            counts, rng, chains=chains, draws=kept, method=method, coupling=coupling, **options
+        )
+        health, coupling, attempt = result.health, result.coupling, attempt + 1
+        enough = health.ess >= ess or affordable(counts.problem, 2 * kept, chains) < 2 * kept
+        if (enough and not health.faults) or attempt == ATTEMPTS:
+            return result
+        diverged += health.divergences > 0
+        del result  # These draws and the next may not fit in memory together.

@@ -1,9 +1,9 @@
-"""NumPyro's NUTS, compiled once for each target and shape, with the chains on separate cores.
+"""NumPyro's NUTS, compiled once for each target and shape.
 
 `numpyro.infer.MCMC` compiles on every run. Here the target's numbers are arguments instead.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -13,8 +13,8 @@ import numpy as np
 from numpyro.infer import NUTS
 
 from grl_ppl.arrays import Array, jax_key
-from grl_ppl.parallel import in_threads
 from grl_ppl.progress import progress
+from grl_ppl.sampling.chains import Chains
 
 WARM_UP = 500
 STRIDE = 100
@@ -55,56 +55,50 @@ def _start(target: Target, arguments: Any, acceptance: Array, z: Any, key: Array
     return _kernel(target, arguments, acceptance, z, key)[1]
 
 
-@partial(jax.jit, static_argnums=0)
-def _advance(target: Target, arguments: Any, acceptance: Array, state: Any) -> Any:
-    kernel, _ = _kernel(target, arguments, acceptance, state.z, state.rng_key)
+@dataclass(frozen=True)
+class _Stride:
+    target: Target
 
-    def step(state: Any, _: None) -> Any:
-        key, jump_key = jax.random.split(state.rng_key)
-        if (z := target.jump(arguments, state.z, jump_key)) is not None:
-            energy, gradient = jax.value_and_grad(target.potential, 1)(arguments, z)
-            state = state._replace(z=z, potential_energy=energy, z_grad=gradient, rng_key=key)
-        state = kernel.sample(state, (), {})
-        stats = {
-            "diverging": state.diverging,
-            "energy": state.energy,
-            "lp": -state.potential_energy,
-            "n_steps": state.num_steps,
-            "acceptance_rate": state.accept_prob,
-            "step_size": state.adapt_state.step_size,
-        }
-        return state, (target.record(arguments, state.z), stats)
+    def __call__(self, acceptance: Array, state: Any, arguments: Any) -> tuple[Any, Any]:
+        target = self.target
+        kernel, _ = _kernel(target, arguments, acceptance, state.z, state.rng_key)
 
-    return jax.lax.scan(step, state, length=STRIDE)
+        def step(state: Any, _: None) -> Any:
+            key, jump_key = jax.random.split(state.rng_key)
+            if (z := target.jump(arguments, state.z, jump_key)) is not None:
+                energy, gradient = jax.value_and_grad(target.potential, 1)(arguments, z)
+                state = state._replace(z=z, potential_energy=energy, z_grad=gradient, rng_key=key)
+            state = kernel.sample(state, (), {})
+            stats = {
+                "diverging": state.diverging,
+                "energy": state.energy,
+                "lp": -state.potential_energy,
+                "n_steps": state.num_steps,
+                "acceptance_rate": state.accept_prob,
+                "step_size": state.adapt_state.step_size,
+            }
+            return state, {"draws": target.record(arguments, state.z), "stats": stats}
+
+        return jax.lax.scan(step, state, length=STRIDE)
 
 
 def run_nuts(
     target: Target,
-    arguments: Any,
+    arguments: Sequence[Any],
     shapes: dict[str, tuple[int, ...]],
     rng: np.random.Generator,
     *,
-    chains: int,
     draws: int,
+    thin: int = 1,
     attempt: int = 0,
-    task: str = "Sampling",
+    task: str = "Sampling by NUTS",
 ) -> Run:
-    """Sample z, a dict of arrays with `shapes`, from starts uniform on (-2, 2)."""
-    strides = -(-(WARM_UP + draws) // STRIDE)
-    shared = jax.device_put((arguments, np.float64(ACCEPTANCE[attempt])))
-    with progress(task, chains * strides) as advance:
-        points = [{n: rng.uniform(-2, 2, s) for n, s in shapes.items()} for _ in range(chains)]
-        starts = [_start(target, *shared, z, jax_key(rng)) for z in points]
-        # Tracing happens here, once: the threads get only the compiled code.
-        stride = _advance.lower(target, *shared, starts[0]).compile()
-
-        def chain(state: Any) -> Any:
-            parts = []
-            for _ in range(strides):
-                state, part = stride(*shared, state)
-                parts.append(jax.tree.map(np.asarray, part))
-                advance(1)
-            kept = slice(WARM_UP, WARM_UP + draws)
-            return jax.tree.map(lambda *pieces: np.concatenate(pieces)[kept], *parts)
-
-        return Run(*jax.tree.map(lambda *each: np.stack(each), *in_threads(chain, starts)))
+    """One chain for each of `arguments`, over z, a dict of arrays with `shapes`."""
+    acceptance, arguments = np.float64(ACCEPTANCE[attempt]), jax.device_put(list(arguments))
+    with progress("Compiling"):
+        points = [{n: rng.uniform(-2, 2, s) for n, s in shapes.items()} for _ in arguments]
+        pairs = zip(arguments, points, strict=True)
+        starts = [_start(target, own, acceptance, z, jax_key(rng)) for own, z in pairs]
+    kept = range(WARM_UP + thin - 1, WARM_UP + draws * thin, thin)
+    chains = Chains(_Stride(target), STRIDE, acceptance, starts)
+    return Run(**chains.run(kept, arguments.__getitem__, task, ["draws", "stats"]))

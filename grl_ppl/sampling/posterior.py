@@ -11,7 +11,9 @@ from grl_ppl.errors import whole_number
 from grl_ppl.generative.per_state import PerState, draw_policies
 from grl_ppl.problem.counts import CountsLike, as_counts
 from grl_ppl.problem.problem import Problem
-from grl_ppl.sampling.draws import Draws, Method, draw, pooled
+from grl_ppl.sampling.draws import Draws, draw, pooled
+from grl_ppl.sampling.health import ATTEMPTS
+from grl_ppl.sampling.samplers import Method
 
 
 @in_float64
@@ -30,17 +32,20 @@ def sample(
     after (chain, draw). Warns if the chains are not healthy.
     """
     chains, draws = whole_number("chains", chains, 1), whole_number("draws", draws, 1)
-    rng = generator(seed, "sample")
-    result = draw(as_counts(problem, counts), rng, chains=chains, draws=draws, method=method)
-    if result.sampler != "direct" and (faults := result.health.faults):
-        warnings.warn(f"Do not rely on these draws: {'; '.join(faults)}. Take more.", stacklevel=3)
+    rng, seen = generator(seed, "sample"), as_counts(problem, counts)
+    for attempt in range(ATTEMPTS):
+        result = draw(seen, rng, chains=chains, draws=draws, method=method, attempt=attempt)
+        if not np.any(result.sample.stats.get("diverging", False)):
+            break
+    if result.sample.sampler != "direct" and (faults := result.quick_health.faults):
+        warnings.warn(f"Do not rely on these draws: {'; '.join(faults)}.", stacklevel=3)
     return as_tree(result, seed)
 
 
 def as_tree(draws: Draws, seed: int) -> xr.DataTree:
     """Label the draws, and add the values and the expert's policy that go with them."""
     problem, coupling = draws.problem, draws.coupling
-    chains, length = draws.log_theta.shape[:2]
+    chains, length = draws.theta.shape[:2]
     coords = {
         "chain": np.arange(chains),
         "draw": np.arange(length),
@@ -54,25 +59,26 @@ def as_tree(draws: Draws, seed: int) -> xr.DataTree:
     if problem.discount is not None:
         posterior["value"] = (*each, "state"), draws.optimum.value
     if coupling is not None:
-        q, pi = draws.optimum.q, draws.pi
+        q, pi = draws.optimum.q, draws.sample.pi
         if isinstance(coupling, PerState):
             pi = draw_policies(generator(seed, "pi"), problem, coupling, pooled(q)).reshape(q.shape)
         posterior["q"] = (*each, "state", "action"), np.where(problem.available, q, np.nan)
         posterior["pi"] = (*each, "state", "action"), pi
         constants["opinions"] = ("state", "action"), problem.opinions
         constants["temperature"] = ("state",)[: np.ndim(coupling.temperature)], coupling.temperature
-    stats = draws.stats or {"diverging": np.zeros((chains, length), dtype=bool)}
+    stats = draws.sample.stats or {"diverging": np.zeros((chains, length), dtype=bool)}
     groups = {
         "posterior": posterior,
-        "unconstrained_posterior": {"log_theta": ((*each, "parameter"), draws.log_theta)},
         "sample_stats": {name: (each, values) for name, values in stats.items()},
         "observed_data": {"counts": ("parameter", draws.counts.by_parameter)},
         "constant_data": constants,
     }
+    if draws.sample.logs is not None:
+        groups["unconstrained_posterior"] = {"log_theta": ((*each, "parameter"), draws.sample.logs)}
     attrs = {
         "problem": problem.name,
         "coupling": problem.coupling,
-        "sampler": draws.sampler,
+        "sampler": draws.sample.sampler,
         "seed": str(seed),
     }
     datasets = {name: xr.Dataset(variables, attrs=attrs) for name, variables in groups.items()}

@@ -5,7 +5,7 @@ import pytest
 from numpyro.infer import MCMC, NUTS
 from numpyro.infer.util import log_density
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import grl_ppl as grl
 from grl_ppl.generative.per_state import default_temperatures
@@ -90,3 +90,27 @@ def test_an_inaccurate_normaliser_is_refused(two_state):
         grl.sample(two_state.with_expert(coupling="worst_case", temperature=1))
     with pytest.raises(grl.InputError, match="state-action pairs"):
         grl.sample(grl.load_problem("bus_engine").with_expert(coupling="start"))
+
+
+def test_an_opinion_counts_where_its_advantage_is_mostly_constant():
+    end = {"known": {"end": 1}}
+    content = {
+        "states": ["a", "b", "win", "end"],
+        "actions": ["go", "stop"],
+        "terminal": ["win", "end"],
+        "discount": 0.9,
+        "rewards": {"a": {"stop": 5}, "b": {"stop": 5, "go": {"win": 10}}},
+        "transitions": {
+            "a": {"go": {"known": {"b": 1}}, "stop": end},
+            "b": {"go": {"prior": {"win": 1, "end": 3}}, "stop": end},
+        },
+        "expert": {"opinions": {"a": {"best": "go", "confidence": 0.99}}},
+    }
+    tree = grl.sample(grl.Problem.from_dict(content))
+    temperature = float(tree["constant_data"]["temperature"][0])
+    win = np.linspace(0, 1, 20_001)
+    go = expit((0.9 * np.maximum(5, 10 * win) - 5) / temperature)
+    density = (1 - win) ** 2 * (0.99 * go + 0.01 * (1 - go))
+    mean = win @ density / density.sum()
+    assert mean > 0.5
+    oracles.assert_agree(oracles.chain_mean(tree["posterior"]["theta"][..., 0]), (mean, 0))

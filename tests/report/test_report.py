@@ -61,7 +61,7 @@ def test_degenerate_problems_pass(content, tmp_path):
 def test_tied_actions_are_both_named():
     report = grl.check(grl.Problem.from_dict({"states": 2, "actions": ["x", "y"], "discount": 0.9}))
     assert report.to_dict()["states"][0]["p_best"] == {"x": 0.5, "y": 0.5}
-    assert "x or y" in repr(report)
+    assert "x (tied: y)" in repr(report)
 
 
 def test_an_infinite_mean_is_not_reported_as_a_number():
@@ -70,3 +70,12 @@ def test_an_infinite_mean_is_not_reported_as_a_number():
     state = grl.check(hiv).to_dict()["states"][2]
     assert state["value"] is None
     assert state["value_median"] == pytest.approx(1, abs=0.1)
+
+
+def test_at_discount_1_waiting_for_ever_is_not_recommended_and_a_chance_has_a_mean():
+    rows = {"wait": {"known": {"a": 1}}, "go": {"prior": {"win": 0.1, "lose": 3}}}
+    content = {"states": ["a", "win", "lose"], "actions": list(rows), "terminal": ["win", "lose"]}
+    content |= {"discount": 1, "transitions": {"a": rows}, "rewards": {"a": {"go": {"win": 1}}}}
+    state = grl.check(grl.Problem.from_dict(content)).to_dict()["states"][0]
+    assert state["action"] == "go"
+    assert state["value"] == pytest.approx(0.1 / 3.1, abs=0.005)

@@ -88,10 +88,9 @@ def check_sampling(
         jumps = attempt > 0 and claims.has_mixture
         run = run_nuts(
             _Referee(subject),
-            (data, claims.charts, claims.box if jumps else None),
+            [(data, claims.charts, claims.box if jumps else None)] * CHAINS,
             shapes,
             rng,
-            chains=CHAINS,
             draws=draws * 2**attempt,
             attempt=diverged,
             task="Refereeing the update",

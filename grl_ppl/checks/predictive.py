@@ -1,0 +1,67 @@
+"""A posterior predictive check of each state-action pair's counts (Gelman, Meng and Stern 1996).
+
+The p-value is the probability that counts replicated from a posterior draw of θ lie further from
+that draw, by the G statistic, than the log's counts do. A pair's own flat row can fit anything, so
+misfit points at a wrong known row, a row that is not really shared, or a prior that is too sure.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import xlogy
+
+from grl_ppl.arrays import Floats
+from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.sampling.draws import Draws, pooled
+
+FALSE_ALARMS = 0.01
+"""Over all the pairs of a model that is right."""
+REPLICATES = 500
+MOST_REPLICATES = 200_000
+MOST_REFINED = 20
+"""How many of the smallest p-values get the replicates that it takes to tell them from 0."""
+
+
+@dataclass(frozen=True)
+class PairFit:
+    """One pair that has more than one outcome and was seen in the log."""
+
+    state: int
+    action: int
+    seen: float
+    p_value: float
+    misfit: bool
+
+
+def _p_value(draws: Draws, edges: slice, rng: np.random.Generator, replicates: int) -> float:
+    mdp, seen = draws.problem.mdp, np.round(draws.counts.by_edge[edges])
+    theta, parameter = pooled(draws.theta), mdp.parameter[edges]
+    probability: Floats = mdp.known[edges][None]
+    if parameter[0] != KNOWN:
+        probability = theta[np.ix_(rng.integers(len(theta), size=replicates), parameter)]
+    replicated = rng.multinomial(int(seen.sum()), probability, size=replicates)
+    of_log, of_replicate = (
+        (xlogy(counts, counts) - xlogy(counts, probability)).sum(-1)
+        for counts in (seen, replicated)
+    )
+    tied = np.isclose(of_replicate, of_log, rtol=1e-13, atol=1e-9)
+    return float((1 + ((of_replicate > of_log) | tied).sum()) / (1 + replicates))
+
+
+def check_pairs(draws: Draws, rng: np.random.Generator) -> list[PairFit]:
+    """Worst first."""
+    problem, mdp = draws.problem, draws.problem.mdp
+    seen = mdp.sum_by_pair(np.round(draws.counts.by_edge))
+    pairs = np.argwhere((seen > 0) & (mdp.sum_by_pair(np.ones(len(mdp.state))) > 1)).tolist()
+    edges = [problem.edges_of(*pair) for pair in pairs]
+    p_values = np.array([_p_value(draws, each, rng, REPLICATES) for each in edges])
+    limit = FALSE_ALARMS / max(len(pairs), 1)
+    replicates = min(int(20 / limit), MOST_REPLICATES)
+    for i in np.argsort(p_values)[:MOST_REFINED]:
+        if p_values[i] < 0.02:
+            p_values[i] = _p_value(draws, edges[i], rng, replicates)
+    limit = max(limit, 1.5 / replicates)
+    return [
+        PairFit(pairs[i][0], pairs[i][1], seen[*pairs[i]], p_values[i], bool(p_values[i] < limit))
+        for i in np.argsort(p_values, kind="stable")
+    ]

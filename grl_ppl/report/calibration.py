@@ -1,0 +1,151 @@
+"""Simulation-based calibration of the whole pipeline, and its result."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from grl_ppl.arrays import in_float64
+from grl_ppl.checks.calibration import DRAWS, Ranks, Subject, calibrate_subjects
+from grl_ppl.checks.verdict import Verdict, worst
+from grl_ppl.errors import InputError, unknown, whole_number
+from grl_ppl.files import staged
+from grl_ppl.problem.problem import Problem, require_problem
+from grl_ppl.report.data import Data, plain
+from grl_ppl.report.export import write_json, write_table, write_tree
+from grl_ppl.report.sections import SUBJECTS, sections
+from grl_ppl.report.text import as_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    """What `calibrate` found. It prints as a summary, and shows its plots in a notebook."""
+
+    name: str
+    observations: int
+    prior_draws: str
+    """`rejection` or `nuts`: how the worlds were drawn."""
+    results: list[Ranks]
+
+    @property
+    def verdict(self) -> Verdict:
+        """Of everything that should be exact. The fitted belief is only measured."""
+        return worst(*(ranks.verdict for ranks in self.results if ranks.subject != "belief"))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The p-value of each quantity of each subject, and whether it is `off`."""
+        return pd.DataFrame(
+            (ranks.subject, label, p_value, p_value < ranks.limit)
+            for ranks in self.results
+            for label, p_value in zip(ranks.labels, ranks.p_values, strict=True)
+        ).set_axis(["subject", "quantity", "p_value", "off"], axis=1)
+
+    @property
+    def ranks(self) -> xr.DataTree:
+        """A variable for each subject, in the group `prior_sbc` that `plot_ecdf_pit` reads."""
+        variables = {
+            ranks.subject: (("chain", "draw", "quantity"), ranks.positions[None])
+            for ranks in self.results
+        }
+        dataset = xr.Dataset(variables, {"quantity": self.results[0].labels})
+        return xr.DataTree.from_dict({"prior_sbc": dataset})
+
+    def plot(self, subject: Subject | None = None, most: int = 4) -> "Figure":
+        """ArviZ's ECDF plot of the `most` least uniform quantities; by default of subject one."""
+        from grl_ppl.report.plots import plot_ranks  # Matplotlib is slow to import.
+
+        found = {str(ranks.subject): ranks for ranks in self.results}
+        if subject and subject not in found:
+            raise InputError(unknown("subject", subject, list(found)))
+        return plot_ranks(
+            found[subject] if subject else self.results[0], whole_number("most", most, 1)
+        )
+
+    def to_dict(self) -> Data:
+        """As `grl calibrate --json` prints it."""
+        subjects = {
+            ranks.subject: {
+                "verdict": ranks.verdict,
+                "sampler": ranks.sampler,
+                "worst": ranks.labels[np.argmin(ranks.p_values)],
+                "limit": ranks.limit,
+                "autocorrelation": ranks.autocorrelation,
+                "p_values": dict(zip(ranks.labels, ranks.p_values, strict=True)),
+            }
+            for ranks in self.results
+        }
+        data = {
+            "verdict": self.verdict,
+            "name": self.name,
+            "replicates": len(self.results[0].positions),
+            "observations": self.observations,
+            "draws": DRAWS,
+            "prior_draws": self.prior_draws,
+            "calibration": subjects,
+        }
+        return dict(plain(data))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write calibration.json, calibration.csv, ranks.nc and calibration.html."""
+        with staged(Path(folder)) as scratch:
+            write_json(self.to_dict(), scratch / "calibration.json")
+            write_table(self.table, scratch / "calibration.csv")
+            write_tree(self.ranks, scratch / "ranks.nc")
+            (scratch / "calibration.html").write_text(self._page(whole=True), encoding="utf-8")
+
+    def _plots(self) -> Iterator[tuple[str, "Figure"]]:
+        for ranks in self.results:
+            caption = (
+                f"The least uniform ranks of {SUBJECTS[ranks.subject]}, less a uniform's ECDF."
+            )
+            yield caption, self.plot(ranks.subject)
+
+    def _page(self, *, whole: bool) -> str:
+        from grl_ppl.report.page import page
+
+        return page(self.verdict, sections(self.to_dict()), self._plots(), whole=whole)
+
+    def _repr_html_(self) -> str:
+        return self._page(whole=False)
+
+    def __repr__(self) -> str:
+        return as_text(sections(self.to_dict()))
+
+
+@in_float64
+def calibrate(
+    problem: Problem,
+    replicates: int = 500,
+    observations: int = 5,
+    seed: int = 0,
+    *,
+    subjects: Sequence[Subject] = ("sampler", "nuts", "update", "belief"),
+) -> Calibration:
+    """Simulate worlds and logs from the model, and test that inference is calibrated on them.
+
+    Args:
+        problem: its own log is not used.
+        replicates: how many worlds.
+        observations: of each unknown row, in each world's log.
+        seed: the same seed gives the same result.
+        subjects: any of `sampler` (the default one), `nuts`, `update` (the closed-form update of
+            the fitted mixture, on worlds drawn from that mixture) and `belief` (the same, on worlds
+            drawn from the exact prior).
+    """
+    require_problem(problem)
+    chosen, known = list(subjects), get_args(Subject.__value__)
+    if not chosen or not set(chosen) <= set(known):
+        raise InputError(f"subjects is {subjects!r}. Give a list of some of: {', '.join(known)}.")
+    replicates = whole_number("replicates", replicates, 20)
+    observations = whole_number("observations", observations, 0)
+    results, source = calibrate_subjects(problem, chosen, replicates, observations, seed)
+    return Calibration(problem.name, observations, source, results)

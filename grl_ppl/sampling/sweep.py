@@ -1,0 +1,286 @@
+"""One sweep of Metropolis-within-Gibbs on p(θ) ∝ Dir(θ; α + N) · w(θ), for the `per_state` tilt.
+
+Every candidate row is a draw from the conjugate posterior, so only the tilt decides. A sweep visits
+the states in consecutive *batches*, and a batch's move has two stages:
+
+1. With V* frozen, a state's term of the tilt depends on its own rows alone. Each row in turn is
+   offered each of its candidates, and takes it by the Metropolis rule on that term. This is cheap,
+   and runs in all the batch's states at once.
+2. Bellman's equation is solved exactly for the result, from the old solution. The whole path of
+   stage 1 is accepted with probability
+
+       min(1, w(θ') P(the path backward | V*') / (w(θ) P(the path forward | V*))).
+
+   The ratio is 1 where V* has not moved, as when only rows of actions that are not best changed.
+
+The path runs through the actions in a random direction, so that its reverse is equally likely. A
+row that many states share does not fit stage 1, and gets plain Metropolis steps of its own.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from grl_ppl.arrays import STATIC, Array
+from grl_ppl.generative.per_state import PerState
+from grl_ppl.mdp.bellman import Optimum, improved, policy_iteration, search
+from grl_ppl.mdp.groups import Groups
+from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.problem.problem import Problem
+
+LEAST_BATCHES = 8
+ACCEPTANCE = 0.65
+"""Warm-up sizes the batches so that stage 2 accepts about this often."""
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What all the chains on one problem have in common."""
+
+    coupling: PerState
+    rows: Groups
+    own: Array
+    """(S, A) whether the pair has an unknown row of its own."""
+    edge_row: Array
+    """(E,) each edge's row, or -1."""
+    edge_of: Array
+    """(D,) an edge whose probability is this entry of θ."""
+    shared_rows: int = field(metadata=STATIC)
+    states: int = field(metadata=STATIC)
+    edges: int = field(metadata=STATIC)
+    """The size of the window that holds any batch."""
+
+    @classmethod
+    def of(cls, problem: Problem, coupling: PerState) -> Self:
+        """Lay out the batches."""
+        mdp, unknown = problem.mdp, problem.mdp.parameter != KNOWN
+        own = mdp.sum_by_pair(unknown & (mdp.parameter < problem.first_shared)) > 0
+        edge_of = np.empty(len(problem.prior), dtype=np.int64)
+        edge_of[mdp.parameter[unknown]] = np.flatnonzero(unknown)
+        states, starts = -(-len(own) // LEAST_BATCHES), mdp.first_edge[:: mdp.shape[1]]
+        edges = int((starts[states:] - starts[:-states]).max())
+        edge_row = np.where(unknown, problem.rows.index[mdp.parameter], -1)
+        return cls(
+            coupling, problem.rows, own, edge_row, edge_of, len(problem.shared), states, edges
+        )
+
+
+class Rows(NamedTuple):
+    """Probabilities, with their logs where they could underflow."""
+
+    values: Array
+    logs: Array | None
+
+
+class Point(NamedTuple):
+    """Where a chain is."""
+
+    edges: Rows
+    """(E,)"""
+    rewards: Array
+    """(S, A)"""
+    optimum: Optimum
+    log_tilt: Array
+
+
+class Noise(NamedTuple):
+    """The random numbers of one sweep, for K candidates."""
+
+    candidates: Rows
+    """(K, D)"""
+    offers: Array
+    """(K, S, A) uniforms for stage 1."""
+    batches: Array
+    """(S, 2) uniforms for the direction of a path, and for stage 2."""
+    shared: Array
+    """(K, shared rows) uniforms."""
+
+
+def _log_tilt(coupling: PerState, q: Array) -> Array:
+    return coupling.log_agreement(q, coupling.opinion).sum()
+
+
+def _on_edges(plan: Plan, rows: Rows) -> Rows:
+    mdp = plan.coupling.mdp
+    logs = None if rows.logs is None else rows.logs[mdp.parameter]
+    return Rows(mdp.probabilities(rows.values), logs)
+
+
+def point_at(plan: Plan, theta: Rows) -> Point:
+    """Solve for a θ (D,)."""
+    mdp, edges = plan.coupling.mdp, _on_edges(plan, theta)
+    optimum = search(mdp, theta.values)
+    return Point(edges, mdp.rewards(edges.values), optimum, _log_tilt(plan.coupling, optimum.q))
+
+
+def _choose(accept: Array, new: Any, old: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, old)
+
+
+def _cut(array: Array, start: Array, size: int, axis: int = 0) -> Array:
+    return jax.lax.dynamic_slice_in_dim(array, start, size, axis)
+
+
+def _paste(array: Array, part: Array, start: Array) -> Array:
+    return jax.lax.dynamic_update_slice_in_dim(array, part, start, 0)
+
+
+def _window(plan: Plan, first: Array, edge: Array) -> PerState:
+    """The coupling of `plan.states` states. Edges of other states fall outside its sums."""
+    coupling, mdp = plan.coupling, plan.coupling.mdp
+    by_edge = "state", "action", "next_state", "parameter", "reward"
+    parts = {name: _cut(getattr(mdp, name), edge, plan.edges) for name in by_edge}
+    parts["state"] -= first
+    available, pair_reward, temperature, opinion = jax.tree.map(
+        lambda array: _cut(array, first, plan.states),
+        (mdp.available, mdp.pair_reward, coupling.temperature, coupling.opinion),
+    )
+    window = replace(mdp, **parts, available=available, pair_reward=pair_reward)
+    return replace(coupling, mdp=window, temperature=temperature, opinion=opinion)
+
+
+def _held(options: Array, held: Array) -> Array:
+    """Options (K + 1, ...) and which of them each place holds -> the held values."""
+    chosen = options[0]
+    for k in range(1, len(options)):
+        chosen = jnp.where(held == k, options[k], chosen)
+    return chosen
+
+
+class _Path(NamedTuple):
+    """Stage 1, step by step: (K · A, states, ...)."""
+
+    before: Array
+    offered: Array
+    """Which option each pair holds, before the step and if its offer is taken."""
+    taken: Array
+
+
+def _gain(window: PerState, q: Array, before: Array, offered: Array) -> Array:
+    """The change in each state's log term of the tilt. `q` is (K + 1, states, A)."""
+    terms = window.log_agreement(_held(q, jnp.stack([before, offered])), window.opinion)
+    return terms[1] - terms[0]
+
+
+def _walk(
+    window: PerState, q: Array, moving: Array, uniforms: Array, backward: Array
+) -> tuple[Array, _Path, Array]:
+    """Stage 1. Returns the option that each pair ends with, the path, and each step's gain."""
+    actions = moving.shape[1]
+
+    def offer(held: Array, step: tuple[Array, Array]) -> tuple[Array, Any]:
+        index, uniform = step
+        action = jnp.where(backward, actions - 1 - index % actions, index % actions)
+        here = moving & (jnp.arange(actions) == action)
+        offered = jnp.where(here, 1 + index // actions, held)
+        gain = _gain(window, q, held, offered)
+        taken = jnp.log(uniform) < gain
+        return jnp.where(taken[:, None], offered, held), (_Path(held, offered, taken), gain)
+
+    steps = jnp.swapaxes(uniforms, 1, 2).reshape(-1, len(moving))
+    indices = jnp.arange(len(steps), dtype=jnp.int32)
+    held, (path, gain) = jax.lax.scan(offer, jnp.zeros(moving.shape, jnp.int32), (indices, steps))
+    return held, path, gain
+
+
+def _log_path_ratio(taken: Array, forward: Array, backward: Array) -> Array:
+    """Log P(backward) - log P(forward), from the steps' gains under the old and the new V*."""
+    retraced = jnp.minimum(-backward, 0) - jnp.minimum(forward, 0)
+    refused_again = jnp.log(jnp.expm1(jnp.minimum(backward, 0)) / jnp.expm1(forward))
+    return jnp.where(taken, retraced, refused_again).sum()
+
+
+def _move_batch(
+    plan: Plan, point: Point, noise: Noise, start: Array, size: Array
+) -> tuple[Point, Array, Array]:
+    """Move `size` states from `start`. Also returns which pairs changed, and P(acceptance)."""
+    mdp, (states, actions) = plan.coupling.mdp, plan.own.shape
+    first = jnp.minimum(start, states - plan.states)
+    edge = jnp.minimum(mdp.first_edge[first * actions], len(mdp.state) - plan.edges)
+    window = _window(plan, first, edge)
+    local, offset = window.mdp, first + jnp.arange(plan.states) - start
+    moving = _cut(plan.own, first, plan.states) & ((offset >= 0) & (offset < size))[:, None]
+
+    def with_candidates(now: Array, candidates: Array) -> Array:
+        offers = (
+            _cut(candidates, edge, plan.edges, 1) if mdp.plain else candidates[:, local.parameter]
+        )
+        return jnp.concatenate([_cut(now, edge, plan.edges)[None], offers])
+
+    options: Rows = jax.tree.map(with_candidates, point.edges, noise.candidates)
+    rewards = jax.vmap(local.rewards)(options.values)
+
+    def q_under(value: Array) -> Array:
+        return rewards + mdp.discount * jax.vmap(local.expected, (0, None))(options.values, value)
+
+    old, (coin, uniform) = point.optimum, noise.batches[start]
+    q = q_under(old.value)
+    offers = _cut(noise.offers, first, plan.states, 1)
+    held, path, gain = _walk(window, q, moving, offers, coin < 0.5)
+
+    by_edge = local.spread(held)
+    rows: Rows = jax.tree.map(lambda options: _held(options, by_edge), options)
+    probability = _paste(point.edges.values, rows.values, edge)
+    all_rewards = _paste(point.rewards, _held(rewards, held), first)
+    frozen = _paste(old.q, _held(q, held), first)
+    greedy = improved(mdp, frozen, old.policy)
+    in_use = _cut(old.policy, first, plan.states)[:, None] == jnp.arange(actions)
+    stale = (in_use & (held > 0)).any() | (greedy != old.policy).any()
+    # Without a discount, a policy that is greedy under stale values might never end.
+    guess = Optimum(old.value, frozen, jnp.where(mdp.discount < 1, greedy, old.policy))
+    new = policy_iteration(mdp, probability, all_rewards, guess, stale)
+
+    log_tilt = _log_tilt(plan.coupling, new.q)
+    backward = _gain(window, q_under(new.value), path.before, path.offered)
+    ratio = log_tilt - point.log_tilt + _log_path_ratio(path.taken, gain, backward)
+    accept = jnp.log(uniform) < ratio
+    rows = _choose(accept, rows, jax.tree.map(lambda options: options[0], options))
+    edges = jax.tree.map(
+        lambda a, b: _paste(a, b, edge), point.edges._replace(values=probability), rows
+    )
+    point = Point(edges, *_choose(accept, (all_rewards, new, log_tilt), point[1:]))
+    changed = _paste(jnp.zeros(plan.own.shape, bool), accept & (held > 0), first)
+    return point, changed, jnp.exp(jnp.minimum(jnp.nan_to_num(ratio, nan=-jnp.inf), 0))
+
+
+def _move_shared(
+    plan: Plan, point: Point, noise: Noise, row: Array, k: Array
+) -> tuple[Point, Array]:
+    """Offer candidate k to one shared row."""
+    mdp, here = plan.coupling.mdp, plan.edge_row == plan.rows.count - plan.shared_rows + row
+    offer = _on_edges(plan, jax.tree.map(lambda rows: rows[k], noise.candidates))
+    edges: Rows = _choose(here, offer, point.edges)
+    rewards = mdp.rewards(edges.values)
+    new = policy_iteration(mdp, edges.values, rewards, point.optimum)
+    proposal = Point(edges, rewards, new, _log_tilt(plan.coupling, new.q))
+    accept = jnp.log(noise.shared[k, row]) < proposal.log_tilt - point.log_tilt
+    return _choose(accept, proposal, point), accept
+
+
+def sweep(plan: Plan, point: Point, noise: Noise, size: Array) -> tuple[Point, Array, Array]:
+    """Offer every row its candidates, `size` states at a time.
+
+    Also returns whether each row changed (pairs, then shared rows), and the mean acceptance.
+    """
+    states, tries = len(plan.own), len(noise.offers)
+    changed, accepted = jnp.zeros(plan.own.shape, bool), jnp.zeros((), point.log_tilt.dtype)
+    batches = (states + size - 1) // size
+
+    def batch(i: Array, loop: tuple[Point, Array, Array]) -> tuple[Point, Array, Array]:
+        point, changed, chance = _move_batch(plan, loop[0], noise, i * size, size)
+        return point, loop[1] | changed, loop[2] + chance
+
+    def shared(i: Array, loop: tuple[Point, Array]) -> tuple[Point, Array]:
+        point, accept = _move_shared(plan, loop[0], noise, i // tries, i % tries)
+        return point, loop[1].at[i // tries].max(accept)
+
+    if plan.rows.count > plan.shared_rows:
+        point, changed, accepted = jax.lax.fori_loop(0, batches, batch, (point, changed, accepted))
+    moved = jnp.zeros(plan.shared_rows, bool)
+    if plan.shared_rows:
+        point, moved = jax.lax.fori_loop(0, plan.shared_rows * tries, shared, (point, moved))
+    return point, jnp.concatenate([changed.ravel(), moved]), accepted / batches
