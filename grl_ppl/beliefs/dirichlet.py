@@ -38,6 +38,11 @@ def expected_logs(rows: Groups, alpha: Floats) -> Floats:
     return np.asarray(special.digamma(alpha) - rows.spread(special.digamma(rows.sum(alpha))))
 
 
+def can_underflow(alpha: Floats) -> bool:
+    """Whether draws of θ come near enough to 0 or 1 that they must be kept as logs."""
+    return bool(alpha.min(initial=1) < 0.3)
+
+
 def log_draws(rng: np.random.Generator, rows: Groups, alpha: Floats) -> Floats:
     """One draw of log θ for each (..., D) of α. θ itself underflows where α is small."""
     small = alpha < 1
