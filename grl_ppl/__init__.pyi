@@ -1,5 +1,8 @@
 from .beliefs.belief import Belief as Belief
+from .beliefs.joint import JointBelief as JointBelief
 from .beliefs.storage import load_belief as load_belief
+from .checks.drift import Drift as Drift
+from .checks.drift import drift as drift
 from .checks.update import check_update as check_update
 from .checks.validation.validate import Validation as Validation
 from .checks.validation.validate import assert_valid_update as assert_valid_update

@@ -12,10 +12,10 @@ _CONSOLE = Console(stderr=True)
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances the bar. It may be called from any thread."""
+    if not _CONSOLE.is_terminal:
+        yield lambda _: None
+        return
     columns = SpinnerColumn(), TextColumn(description), BarColumn(), TimeElapsedColumn()
-    hidden = not _CONSOLE.is_terminal
-    with Progress(
-        *columns, console=_CONSOLE, transient=True, disable=hidden, redirect_stdout=False
-    ) as bar:
+    with Progress(*columns, console=_CONSOLE, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=total)
         yield lambda steps: bar.advance(task, steps)

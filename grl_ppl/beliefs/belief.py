@@ -3,11 +3,13 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import xarray as xr
+from rpds import HashTrieMap
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -17,8 +19,8 @@ from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.errors import InputError, whole_number
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN
-from grl_ppl.problem.counts import Counts, CountsLike, as_counts, tally
-from grl_ppl.problem.problem import Problem
+from grl_ppl.problem.counts import Counts, CountsLike, as_counts, explaining_edge
+from grl_ppl.problem.problem import Problem, remembered
 
 
 def state_blocks(problem: Problem) -> Groups:
@@ -31,6 +33,11 @@ def state_blocks(problem: Problem) -> Groups:
     return Groups.of(csgraph.connected_components(graph, directed=False)[1][: rows.count])
 
 
+@remembered
+def _next_states(problem: Problem) -> xr.Coordinates:
+    return xr.Coordinates({"next_state": list(problem.states)})
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Belief:
     """A mixture of Dirichlets over θ. It never changes: updating returns a new one.
@@ -38,15 +45,17 @@ class Belief:
     To refit it, call `fit(belief.problem, belief.counts)`.
     """
 
-    mixture: Mixture
-    counts: Counts
-    """Everything that it has seen, before and after its fit."""
+    settled: Mixture
+    settled_counts: Counts
+    """The mixture and all that it has seen, but for the `recent` transitions."""
     method: str
     """How it was fitted."""
     since_fit: float = 0.0
     """How many of the transitions came after the fit."""
     details: Mapping[str, float] = field(default_factory=dict)
     """What the fit measured, and its settings: `zeta`, `epsilon` and so on."""
+    recent: "HashTrieMap[int, HashTrieMap[int, int]]" = field(default_factory=HashTrieMap)
+    """What `observe` added, by block and then by edge. Beliefs share all but what differs."""
 
     @classmethod
     def conjugate(cls, counts: Counts) -> Self:
@@ -58,26 +67,60 @@ class Belief:
     @property
     def problem(self) -> Problem:
         """What the belief is about."""
-        return self.counts.problem
+        return self.settled_counts.problem
+
+    @cached_property
+    def _recent_counts(self) -> Counts:
+        by_edge = np.zeros(len(self.problem.mdp.state))
+        for seen in self.recent.values():
+            by_edge[list(seen.keys())] = list(seen.values())
+        return Counts(self.problem, by_edge)
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        """The concentrations and the weights."""
+        return (
+            self.settled.update(self._recent_counts.by_parameter) if self.recent else self.settled
+        )
+
+    @cached_property
+    def counts(self) -> Counts:
+        """Everything that it has seen, before and after its fit."""
+        return self.settled_counts + self._recent_counts if self.recent else self.settled_counts
 
     def update(self, counts: CountsLike) -> Self:
         """The belief after more transitions. The update is exact for the mixture."""
         new = as_counts(self.problem, counts)
         return replace(
             self,
-            mixture=self.mixture.update(new.by_parameter),
-            counts=self.counts + new,
+            settled=self.mixture.update(new.by_parameter),
+            settled_counts=self.counts + new,
             since_fit=self.since_fit + new.total,
+            recent=HashTrieMap(),
+        )
+
+    def _block_of(self, edge: int) -> int:
+        parameter, mixture = self.problem.mdp.parameter[edge], self.settled
+        return (
+            KNOWN
+            if parameter == KNOWN
+            else int(mixture.blocks.index[mixture.rows.index[parameter]])
         )
 
     def observe(self, state: object, action: object, next_state: object = None) -> Self:
-        """The belief after one transition. In a plain Markov chain, give just the two states."""
+        """The belief after one transition. In a plain Markov chain, give just the two states.
+
+        It takes the same time in a problem of any size, and so does `predictive` after it.
+        """
         problem = self.problem
         if next_state is None and not problem.actions:
             action, next_state = None, action
-        source, target = (np.array([problem.number("state", s)]) for s in (state, next_state))
-        taken = np.array([problem.number("action", action)])
-        return self.update(tally(problem, source, taken, target, np.ones(1), lambda _: "observe"))
+        source, target = (problem.number("state", s) for s in (state, next_state))
+        edge = explaining_edge(problem, source, problem.number("action", action), target)
+        block = self._block_of(edge)
+        seen = self.recent.get(block) or HashTrieMap()
+        recent = self.recent.insert(block, seen.insert(edge, (seen.get(edge) or 0) + 1))
+        return replace(self, recent=recent, since_fit=self.since_fit + 1)
 
     def log_evidence(self, counts: CountsLike) -> float:
         """The log probability of these next states, in order, given their states and actions."""
@@ -91,10 +134,16 @@ class Belief:
         pair = problem.number("state", state), problem.number("action", action)
         if not problem.available[pair]:
             raise InputError(f"{problem.describe(*pair)} is not available. Choose a pair that is.")
-        edges = problem.edges_of(*pair)
-        probability = problem.mdp.probabilities(self.mixture.mean())[edges]
-        by_state = np.bincount(problem.mdp.next_state[edges], probability, len(problem.states))
-        return xr.DataArray(by_state, {"next_state": list(problem.states)}, name="predictive")
+        mdp, edges = problem.mdp, problem.edges_of(*pair)
+        probability = mdp.known[edges]
+        if (block := self._block_of(edges.start)) != KNOWN:
+            part, kept = self.settled.select(np.array([block]))
+            if seen := self.recent.get(block):
+                at = np.searchsorted(kept, mdp.parameter[list(seen.keys())])
+                part = part.update(np.bincount(at, list(seen.values()), len(kept)).astype(float))
+            probability = part.mean()[np.searchsorted(kept, mdp.parameter[edges])]
+        by_state = np.bincount(mdp.next_state[edges], probability, len(problem.states))
+        return xr.DataArray(by_state, _next_states(problem), "next_state", "predictive")
 
     def mean(self) -> xr.DataArray:
         """(parameter,) the mean of θ."""

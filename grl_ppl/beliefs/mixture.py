@@ -96,10 +96,20 @@ class Mixture:
             alpha = self.concentration[self.per_parameter(component), np.arange(size)]
         return dirichlet.log_draws(rng, self.rows, alpha)
 
+    def log_densities(self, logs: Floats) -> Floats:
+        """Log θ (n, D) -> (n, B) the log density of each block."""
+        scale = self.log_weight - self.blocks.sum(dirichlet.log_beta(self.rows, self.concentration))
+        densities = np.empty((len(logs), self.blocks.count))
+        for block in range(self.blocks.count):
+            at = self.rows.members(self.blocks.members(block))
+            terms = scale[:, block] + logs[:, at] @ (self.concentration[:, at] - 1).T
+            densities[:, block] = np.logaddexp.reduce(terms, axis=1)
+        return densities
+
     def select(self, blocks: Ints) -> tuple[Self, Ints]:
         """The mixture over some of the blocks, given in order, and the parameters that it keeps."""
-        rows = np.isin(self.blocks.index, blocks)
-        kept = np.flatnonzero(self.rows.spread(rows))
+        rows = self.blocks.members(blocks)
+        kept = self.rows.members(rows)
         part = type(self)(
             Groups.of(self.rows.index[kept]),
             Groups.of(self.blocks.index[rows]),

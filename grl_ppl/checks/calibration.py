@@ -77,7 +77,8 @@ class Worlds:
         cls, problem: Problem, logs: Floats, observations: int, rng: np.random.Generator
     ) -> "Worlds":
         """With `observations` of every unknown row."""
-        rows = [rng.multinomial(observations, np.exp(logs[:, at])) for at in problem.rows.members()]
+        each = np.split(np.exp(logs), problem.rows.starts[1:], axis=1)
+        rows = [rng.multinomial(observations, row) for row in each]
         return cls(problem, logs, np.concatenate(rows, axis=1).astype(float))
 
     def _quantities(

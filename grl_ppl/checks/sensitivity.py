@@ -66,7 +66,7 @@ def _reweighted(draws: Draws, problem: Problem, coupling: Coupling | None) -> tu
     if isinstance(coupling, PerState) and isinstance(draws.coupling, PerState):
         q = pooled(draws.optimum.q)
         for sign, tilt in (1, coupling), (-1, draws.coupling):
-            log_weights += sign * tilt.log_agreement(q, tilt.opinion).sum(1)
+            log_weights += sign * tilt.log_tilt_at(q)
     elif coupling is None or not np.array_equal(problem.opinions, draws.problem.opinions):
         return softmax(log_weights), 0
     weights, share = smoothed(log_weights)

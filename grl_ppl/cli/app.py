@@ -129,7 +129,9 @@ def update(
     out: OutBelief = None,
     seed: Seed = 0,
     as_json: Json = False,
-    refit: Annotated[bool, typer.Option("--refit", help="Fit again, to all it has seen.")] = False,
+    refit: Annotated[
+        bool | None, typer.Option(help="Fit again to all it has seen. Default: if it has drifted.")
+    ] = None,
 ) -> None:
     """A saved belief plus a log gives a new belief."""
     _run("update", as_json, belief, log, out, seed, refit)

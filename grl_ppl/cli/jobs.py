@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import cast
 
 import jax
 from platformdirs import user_cache_path
@@ -13,6 +13,7 @@ from rich.console import Console
 from grl_ppl.arrays import in_float64
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.storage import load_belief
+from grl_ppl.checks.drift import drift
 from grl_ppl.checks.findings import infer
 from grl_ppl.errors import InputError
 from grl_ppl.files import require_writable, staged
@@ -21,7 +22,7 @@ from grl_ppl.problem.counts import Counts, as_counts
 from grl_ppl.problem.loading import load_problem
 from grl_ppl.problem.logs import read_log
 from grl_ppl.report import calibration, export, report
-from grl_ppl.report.data import Data, belief_data, inference_data
+from grl_ppl.report.data import Data, belief_data, inference_data, plain
 from grl_ppl.report.sections import sections
 from grl_ppl.report.text import show
 from grl_ppl.sampling.health import Health
@@ -105,17 +106,24 @@ def fit(
 
 
 @in_float64
-def update(source: Path, log: Path, out: Path | None, seed: int, refit: bool) -> Data:
-    """`grl update`."""
+def update(source: Path, log: Path, out: Path | None, seed: int, refit: bool | None) -> Data:
+    """`grl update`. With `refit` None, an `em` belief is refitted if it has drifted."""
     belief = load_belief(source / "belief.nc" if source.is_dir() else source)
     counts = read_log(log, belief.problem)
     if out:
         require_writable(_belief_file(out).parent)
+    if refit and belief.method in ("marginal", "joint"):
+        raise InputError(
+            f"{source}: the method {belief.method!r} builds from the priors alone, so a refit "
+            "would gain nothing. Leave out --refit, or start again with grl fit --method em."
+        )
     evidence, health = belief.log_evidence(counts), None
     belief = belief.update(counts)
-    if refit and belief.method != "conjugate":
-        belief, health = fit_with_health(belief.counts, cast("FitMethod", belief.method), seed)
-    return _keep(belief, health, counts, out) | {"log_evidence": evidence}
+    distance = drift(belief, seed)
+    if belief.method == "em" and (distance.drifted if refit is None else refit):
+        belief, health = fit_with_health(belief.counts, "em", seed)
+    extras = {"log_evidence": evidence, "drift": plain(asdict(distance)), "refitted": bool(health)}
+    return _keep(belief, health, counts, out) | extras
 
 
 @in_float64

@@ -79,18 +79,22 @@ class PerState:
         weight = available * xp.exp(xp.where(available, q - top, 0) / self.temperature[:, None])
         return weight / xp.where(available.any(-1), weight.sum(-1), 1)[..., None]
 
-    def log_agreement(self, q: Array, policy: Array) -> Array:
-        """(..., S) log Σ_a σ_sa · policy_sa, and 0 in terminal states."""
+    def agreement(self, q: Array, policy: Array) -> Array:
+        """(..., S) Σ_a σ_sa · policy_sa, and 1 in terminal states."""
         xp = namespace(q, self.mdp.available)
-        return xp.log(xp.where(self.mdp.available.any(-1), (self.choice(q) * policy).sum(-1), 1))
+        return xp.where(self.mdp.available.any(-1), (self.choice(q) * policy).sum(-1), 1)
+
+    def log_tilt_at(self, q: Array) -> Array:
+        """Log w, less a constant, from Q* (..., S, A)."""
+        return namespace(q, self.mdp.available).log(self.agreement(q, self.opinion)).sum(-1)
 
     def log_tilt(self, theta: Array) -> Array:
         """Log w(θ), less a constant."""
-        return self.log_agreement(optimum(self.mdp, theta).q, self.opinion).sum()
+        return self.log_tilt_at(optimum(self.mdp, theta).q)
 
     def log_conditional(self, theta: Array, pi: Array) -> Array:
         """Log P(π | θ), for π (S, A)."""
-        return jnp.sum(self.log_agreement(optimum(self.mdp, theta).q, pi)) + self.log_factorials
+        return jnp.log(self.agreement(optimum(self.mdp, theta).q, pi)).sum() + self.log_factorials
 
 
 def draw_policies(

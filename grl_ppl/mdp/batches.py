@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from grl_ppl.arrays import Array, Floats
+from grl_ppl.arrays import Array, Floats, detached
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.bellman import Optimum, search
 from grl_ppl.mdp.layout import Layout
@@ -19,13 +20,23 @@ from grl_ppl.progress import progress
 NUMBERS_IN_A_BATCH = 2**18
 """Small enough to stay in cache, large enough to hide the cost of a call."""
 
+_ON_DEVICE: WeakKeyDictionary[Layout, Layout] = WeakKeyDictionary()
+
 
 @jax.jit
-def _optima(mdp: Layout, thetas: Array) -> Optimum:
+def _optima(mdp: Layout, thetas: Array) -> tuple[Optimum, Array]:
+    def solve(theta: Array) -> tuple[Optimum, Array]:
+        # Checking θ here, while it is in the cache, costs far less than a pass on the host.
+        probability = mdp.probabilities(theta)
+        return search(mdp, theta), jnp.abs(mdp.sum_by_pair(probability) - mdp.available).max()
+
     # In lockstep, both sides of every choice between solvers would run.
     together = mdp.shape[0] <= MOST_STATES_TO_ELIMINATE or jax.default_backend() != "cpu"
-    solve = partial(search, mdp)
-    solved: Optimum = jax.vmap(solve)(thetas) if together else jax.lax.map(solve, thetas)
+    if len(thetas) == 1:  # A loop would copy it.
+        return jax.tree.map(lambda a: a[None], solve(thetas[0]))  # type: ignore[no-any-return]
+    solved: tuple[Optimum, Array] = (
+        jax.vmap(solve)(thetas) if together else jax.lax.map(solve, thetas)
+    )
     return solved
 
 
@@ -35,19 +46,35 @@ def in_batches(kernel: Callable[[Array], Any], draws: Array, *, numbers: int, ta
     with progress(task, len(draws)) as advance:
 
         def run(first: int) -> Any:
-            batch = draws[np.minimum(np.arange(first, first + size), len(draws) - 1)]
+            batch = draws[first : first + size]
+            if len(batch) < size:
+                batch = batch[np.minimum(np.arange(size), len(batch) - 1)]
             result = jax.tree.map(np.asarray, kernel(batch))
             advance(size)
             return result
 
         # The first batch compiles the kernel, which the others must not race to do.
-        parts = in_threads(run, [0]) + in_threads(run, range(size, len(draws), size))
+        # A draw that fills the cache by itself is best left to XLA's own threads.
+        workers = 1 if numbers > 4 * NUMBERS_IN_A_BATCH else None
+        parts = in_threads(run, [0]) + in_threads(run, range(size, len(draws), size), workers)
     return jax.tree.map(lambda *pieces: np.concatenate(pieces)[: len(draws)], *parts)
 
 
-def _solve(mdp: Layout, thetas: Floats) -> Optimum:
-    solved: Optimum = in_batches(
-        lambda batch: _optima(mdp, batch),
+def _solve(mdp: Layout, start: Layout, thetas: Floats) -> tuple[Optimum, Floats]:
+    """`start` says where policy iteration starts."""
+    if mdp not in _ON_DEVICE:
+        (_ON_DEVICE[mdp],) = in_threads(jax.device_put, [detached(mdp)])
+    on_device = replace(
+        _ON_DEVICE[mdp], first_policy=start.first_policy, first_value=start.first_value
+    )
+
+    def solve(batch: Floats) -> tuple[Optimum, Floats]:
+        proper = batch.min(initial=0) >= 0
+        solved, excess = _optima(on_device, batch)
+        return solved, np.where(proper, excess, np.nan)
+
+    solved: tuple[Optimum, Floats] = in_batches(
+        solve,
         thetas,
         numbers=len(mdp.state) + mdp.shape[0],
         task="Solving Bellman's equation",
@@ -56,14 +83,27 @@ def _solve(mdp: Layout, thetas: Floats) -> Optimum:
 
 
 def warm_started(mdp: Layout, theta: Floats) -> Layout:
-    """`mdp`, with policy iteration starting from the policy that is optimal under θ (D,)."""
-    return replace(mdp, first_policy=_solve(mdp, theta[None]).policy[0])
+    """`mdp`, with policy iteration starting from the solution under θ (D,)."""
+    (value, _, policy), _ = _solve(mdp, mdp, theta[None])
+    guess = np.where(np.isfinite(value[0]), value[0], 0)
+    return replace(mdp, first_policy=policy[0], first_value=guess)
+
+
+def unverified_optima(mdp: Layout, thetas: Floats) -> tuple[Optimum, float]:
+    """The optimum under each θ of (n, D), and by how much any row fails to sum to 1.
+
+    That is NaN if an entry is negative or NaN.
+    """
+    some = thetas[: max(NUMBERS_IN_A_BATCH // (thetas.shape[1] + 1), 1)]
+    with np.errstate(invalid="ignore"):
+        start = warm_started(mdp, some.mean(0)) if len(thetas) > 1 else mdp
+    solved, excess = _solve(mdp, start, thetas)
+    return solved, float(excess.max())
 
 
 def optima(mdp: Layout, thetas: Floats) -> Optimum:
     """The optimum under each θ of (n, D), in float64 and checked against Bellman's equation."""
-    start = warm_started(mdp, thetas[:100].mean(0)) if len(thetas) > 1 else mdp
-    return verified(mdp, _solve(start, thetas))
+    return verified(mdp, unverified_optima(mdp, thetas)[0])
 
 
 def verified(mdp: Layout, solved: Optimum) -> Optimum:

@@ -54,7 +54,8 @@ def _evaluate(
     if guess is None:
         value = linear.directly(moves(), leak, reward, slow=mdp.slow)
     else:
-        value = linear.from_guess(step, moves, leak, reward, guess, slow=mdp.slow)
+        work = len(mdp.slot_offset) * (0.15 if mdp.dense else 1)
+        value = linear.from_guess(step, moves, leak, reward, guess, slow=mdp.slow, work=work)
     return Optimum(value, rewards + mdp.discount * mdp.expected(probability, value), policy)
 
 
@@ -96,12 +97,18 @@ def policy_iteration(
     )[0]
 
 
+def head_start(mdp: Layout, stale: Optimum) -> Optimum:
+    """Act greedily on stale values, unless without a discount that could lead to no end."""
+    return stale if mdp.slow else stale._replace(policy=improved(mdp, stale.q, stale.policy))
+
+
 def search(mdp: Layout, theta: Array) -> Optimum:
     """V*, Q* and an optimal policy under θ (D,), without gradients and for any number of states."""
     probability = mdp.probabilities(jnp.asarray(theta))
     rewards = mdp.rewards(probability)
-    start = Optimum(jnp.zeros_like(rewards[:, 0]), rewards, jnp.asarray(mdp.first_policy))
-    return policy_iteration(mdp, probability, rewards, start)
+    value, policy = jnp.asarray(mdp.first_value), jnp.asarray(mdp.first_policy)
+    q = rewards + mdp.discount * mdp.expected(probability, value)
+    return policy_iteration(mdp, probability, rewards, head_start(mdp, Optimum(value, q, policy)))
 
 
 def optimum(mdp: Layout, theta: Array) -> Optimum:

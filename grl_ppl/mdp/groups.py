@@ -46,9 +46,15 @@ class Groups:
         in_order = (np.diff(self.index) >= 0).all()
         return slice(None) if in_order else np.argsort(self.index, kind="stable")
 
-    def members(self) -> list[Ints]:
-        """The members of each group."""
-        return np.split(np.arange(len(self.index))[self._order], self.starts)[1:]
+    @cached_property
+    def _sorted(self) -> Ints:
+        return np.arange(len(self.index))[self._order]
+
+    def members(self, groups: Ints | int) -> Ints:
+        """The members of some groups, in order, in time that follows their number."""
+        sizes, starts = np.atleast_1d(self.sizes[groups], self.starts[groups])
+        within = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
+        return np.asarray(np.sort(self._sorted[np.repeat(starts, sizes) + within]))
 
     def sum(self, x: Array) -> Array:
         """(..., n) -> (..., count)."""

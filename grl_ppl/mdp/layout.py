@@ -49,6 +49,8 @@ class Layout:
     """(S,) states whose value is 0 under every policy, and which are treated as terminal."""
     first_policy: Array
     """(S,) where policy iteration starts: actions or REST, with finite values."""
+    first_value: Array
+    """(S,) a guess at its values."""
     first_edge: Array
     """(S · A + 1,) where each pair's edges start, and then E."""
     slots: Groups
@@ -57,6 +59,8 @@ class Layout:
     """Each slot's position among those of its state."""
     pair_reward: Array | None
     """(S, A) the rewards, if they do not depend on the next state."""
+    even: bool = field(metadata=STATIC)
+    """Whether every pair has as many edges as any other."""
     dense: bool = field(metadata=STATIC)
     """Whether the edges are exactly the S·A·S triples, so that a reshape finds them."""
     slow: bool = field(metadata=STATIC)
@@ -96,10 +100,12 @@ class Layout:
             can_rest=terminal,
             ended=terminal,
             first_policy=np.where(terminal, REST, available.argmax(1)),
+            first_value=np.zeros(shape[0]),
             first_edge=np.append(0, width.cumsum()),
             slots=slots,
             slot_offset=np.arange(len(slots.index)) - slots.spread(slots.starts),
             pair_reward=pair_reward if (pair_reward[state, action] == reward).all() else None,
+            even=bool(width.min() == width.max() > 0),
             dense=len(state) == width.size * shape[0]
             and np.array_equal(pair * shape[0] + next_state, counting),
             slow=bool((1 - discount) * MOST_STEPS < 1),
@@ -126,7 +132,7 @@ class Layout:
 
     def sum_by_pair(self, x: Array) -> Array:
         """(E,) -> (S, A)."""
-        if self.dense:
+        if self.even:
             return x.reshape(*self.shape, -1).sum(-1)
         if on_host(x, self.state):
             return np.bincount(self.pair, x, self.available.size).reshape(self.shape)
@@ -177,7 +183,7 @@ class Layout:
 
     def spread(self, by_pair: Array) -> Array:
         """(S, A) -> (E,): each edge gets its pair's value, or 0 if it has no pair here."""
-        if self.dense:
+        if self.even:
             return jnp.repeat(by_pair.ravel(), len(self.state) // by_pair.size)
         return (
             by_pair.ravel()

@@ -14,8 +14,6 @@ from grl_ppl.arrays import Array, namespace
 
 MOST_STATES_TO_ELIMINATE = 16
 """Above this, LAPACK is much faster than eliminating states one at a time."""
-MOST_STATES_TO_FACTORISE_FIRST = 48
-"""Above this, iterating is faster if the chain mixes quickly, and is tried first."""
 MOST_STATES_TO_FACTORISE = 1500
 """Above this, no S × S matrix is ever formed."""
 MOST_STEPS = 1e6
@@ -29,8 +27,8 @@ def magnitudes(value: Array) -> Array:
     """
     xp = namespace(value)
     size = xp.abs(value)
-    logs = xp.log(xp.where(size > 0, size, 1)).sum(-1, keepdims=True)
-    typical = xp.exp(logs / xp.maximum((size > 0).sum(-1, keepdims=True), 1))
+    exponents = xp.frexp(size)[1].sum(-1, keepdims=True, dtype=size.dtype)
+    typical = xp.exp2(exponents / xp.maximum((size > 0).sum(-1, keepdims=True), 1))
     return xp.maximum(size, xp.minimum(typical, size.max(-1, keepdims=True)))
 
 
@@ -66,11 +64,17 @@ def directly(moves: Array, leak: Array, reward: Array, *, slow: bool) -> Array:
     return jax.lax.cond(ends, lambda: value, lambda: _eliminated(moves, leak, reward))
 
 
+def _budget(size: int, work: float) -> int:
+    """How many iterations take as long as one factorisation. The constants are nanoseconds."""
+    return int((size**3 / 40 + 3 * size**2 + 10_000) / (2 * work + 10 * size + 1500))
+
+
 def _iterated(
     step: Callable[[Array], Array],
     reward: Array,
     guess: Array,
     tolerance: Callable[[Array], Array],
+    budget: int,
 ) -> Array:
     """By BiCGSTAB (van der Vorst 1992); NaN if a residual stays above `tolerance(V)`, (S,)."""
     size = len(reward)
@@ -83,8 +87,8 @@ def _iterated(
         return (residual(value) <= tolerance(value)).all()
 
     def krylov(value: Array) -> Array:
-        atol, budget = tolerance(value).min() / 2, 200 if last_resort else 6 + size // 12
-        return bicgstab(lambda v: v - step(v), reward, value, tol=0, atol=atol, maxiter=budget)[0]
+        atol, most = tolerance(value).min() / 2, 200 if last_resort else budget
+        return bicgstab(lambda v: v - step(v), reward, value, tol=0, atol=atol, maxiter=most)[0]
 
     def attempt(loop: tuple[Array, Array]) -> tuple[Array, Array]:
         """BiCGSTAB can break down, as on a deterministic path. Plain iteration always gains."""
@@ -112,15 +116,22 @@ def from_guess(
     guess: Array,
     *,
     slow: bool,
+    work: float,
 ) -> Array:
-    """By the fastest method for its size; NaN if none is accurate. `step(V)` is moves · V."""
-    if len(reward) <= MOST_STATES_TO_FACTORISE_FIRST:
+    """By the fastest method; NaN if none is accurate.
+
+    `step(V)` is moves · V, and takes about `work` nanoseconds.
+    """
+    # Even a chain that mixes at once needs about 7 iterations.
+    if (budget := _budget(len(reward), work)) < 16:
         return directly(moves(), leak, reward, slow=slow)
     rounding = 1024 * np.finfo(reward.dtype).eps
-    value = _iterated(step, reward, guess, lambda v: rounding * magnitudes(abs(v) + abs(reward)))
+    value = _iterated(
+        step, reward, guess, lambda v: rounding * magnitudes(abs(v) + abs(reward)), budget
+    )
     if slow:  # A small residual means a small error only in a chain that ends soon enough.
         ones = jnp.ones_like(reward)
-        steps = _iterated(step, ones, ones, lambda _: 0.5 * ones)
+        steps = _iterated(step, ones, ones, lambda _: 0.5 * ones, budget)
         value = jnp.where(((steps > 0) & (steps < MOST_STEPS)).all(), value, jnp.nan)
     if len(reward) > MOST_STATES_TO_FACTORISE:
         return value

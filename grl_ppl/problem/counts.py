@@ -116,26 +116,21 @@ def tally(
     place: Callable[[int], str],
 ) -> Counts:
     """Add up transitions given by number. `place` says where entry i came from."""
-    edge = explaining_edges(problem, state, action, next_state, count, place)
-    seen = count > 0
-    return Counts(problem, np.bincount(edge[seen], count[seen], len(problem.mdp.state)) + 0.0)
-
-
-def explaining_edges(
-    problem: Problem,
-    state: Ints,
-    action: Ints,
-    next_state: Ints,
-    count: Floats,
-    place: Callable[[int], str],
-) -> Ints:
-    """The one edge that explains each transition with a count above 0."""
     edge, explanations = problem.find_edges(state, action, next_state)
-    for i in np.flatnonzero((explanations != 1) & (count > 0))[:1]:
+    seen = count > 0
+    for i in np.flatnonzero((explanations != 1) & seen)[:1]:
         reason = _unexplained(problem, state[i], action[i], next_state[i], explanations[i])
         raise InputError(f"{place(int(i))}: {reason}")
     for i in np.flatnonzero(count > MOST_COUNT)[:1]:
         raise InputError(f"{place(int(i))}: {count[i]:g} is too many. Give at most {MOST_COUNT:g}.")
+    return Counts(problem, np.bincount(edge[seen], count[seen], len(problem.mdp.state)) + 0.0)
+
+
+def explaining_edge(problem: Problem, state: int, action: int, next_state: int) -> int:
+    """The one edge that explains a transition given by number."""
+    edge, explanations = map(int, problem.find_edges(state, action, next_state))
+    if explanations != 1:
+        raise InputError(_unexplained(problem, state, action, next_state, explanations))
     return edge
 
 

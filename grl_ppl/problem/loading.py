@@ -12,6 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from grl_ppl.errors import InputError, unknown
 from grl_ppl.files import reading
 from grl_ppl.problem.from_dict import from_dict
+from grl_ppl.problem.icu_sepsis import icu_sepsis
 from grl_ppl.problem.problem import Problem
 from grl_ppl.problem.validation import Place, PlacedError
 
@@ -33,9 +34,11 @@ def load_problem(source: str | os.PathLike[str], *, log: bool = True) -> Problem
     """
     path, names = Path(source), bundled()
     if isinstance(source, str) and not path.suffix and path.name == source and not path.is_file():
+        if source == "icu_sepsis":
+            return icu_sepsis()
         if source not in names:
             raise InputError(
-                f"There is no such file, and an {unknown('problem', source, [*names])}"
+                f"No such file, and an {unknown('problem', source, [*names, 'icu_sepsis'])}"
             )
         path = names[source]
     with reading(path):

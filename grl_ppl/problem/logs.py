@@ -40,34 +40,47 @@ def read_log(log: str | os.PathLike[str] | pd.DataFrame, problem: Problem) -> Co
     action = np.zeros_like(state)
     if problem.actions:
         action = _numbers(problem, "action", columns, "action", place)
-    count = _counts(columns["count"], place) if "count" in columns else np.ones(len(table))
-    counts = tally(problem, state, action, next_state, count, place)
+    count = _counts(columns["count"], place) if "count" in columns else None
+    # A long log repeats itself, so the rest of the work is done once for each distinct transition.
+    shape = *problem.mdp.shape, len(problem.states)
+    codes, keys = pd.factorize((state * shape[1] + action) * shape[2] + next_state)
+    s, a, n = np.unravel_index(keys, shape)
+    seen = np.bincount(codes, count, len(keys)).astype(float)
+
+    def first_place(code: int) -> str:
+        return place(int(np.argmax((codes == code) & (True if count is None else count > 0))))
+
+    counts = tally(problem, s, a, n, seen, first_place)
     # R calls its counts n or Freq. In a table of counts, no transition stands twice.
     lookalikes = [name for name in unused if name.strip().casefold() in _LIKE_COUNT]
-    if lookalikes and "count" not in columns and counts.by_edge.max() == 1:
+    if lookalikes and count is None and len(keys) == len(codes) > 0:
         raise InputError(
             f"{source}: the column {lookalikes[0]!r} looks like counts, and would not be read. "
             "Name it 'count' if it is, and something else if it is not."
         )
-    history = _history(problem, state, action, next_state) if (count == 1).all() else None
+    history = _history(problem, codes, s, a, n) if count is None or (count == 1).all() else None
     return replace(counts, unused_columns=unused, history=history)
 
 
 def _history(
-    problem: Problem, state: Ints, action: Ints, next_state: Ints
+    problem: Problem, codes: Ints, state: Ints, action: Ints, next_state: Ints
 ) -> sparse.csr_array | None:
     """(E, S) counts of each edge by the state before it, from rows that chain.
 
-    In a sorted log, rows chain by accident and in a pattern, so it has no history.
+    `codes` says which of the distinct transitions each row is. In a sorted log, rows chain by
+    accident and in a pattern, so it has no history.
     """
-    pair = state * problem.mdp.shape[1] + action
-    for column in pair, next_state:
-        if np.count_nonzero(np.diff(column)) < np.count_nonzero(np.bincount(column)):
+    successions = pd.Series(codes[:-1] * len(state) + codes[1:]).value_counts(sort=False)
+    earlier, later = np.divmod(successions.index.to_numpy(), max(len(state), 1))
+    times = successions.to_numpy(float)
+    for column in state * problem.mdp.shape[1] + action, next_state:
+        if times[column[earlier] != column[later]].sum() < len(np.unique(column)):
             return None
-    later = 1 + np.flatnonzero(state[1:] == next_state[:-1])
-    edge, _ = problem.find_edges(state[later], action[later], next_state[later])
+    chained = next_state[earlier] == state[later]
+    edge, _ = problem.find_edges(state, action, next_state)
+    cells = edge[later[chained]], state[earlier[chained]]
     shape = len(problem.mdp.state), len(problem.states)
-    return sparse.csr_array((np.ones(len(later)), (edge, state[later - 1])), shape=shape)
+    return sparse.csr_array((times[chained], cells), shape=shape) if chained.any() else None
 
 
 def _read_csv(path: Path) -> pd.DataFrame:
@@ -102,6 +115,8 @@ def _read_csv(path: Path) -> pd.DataFrame:
                 "after it. Remove it, or double it inside a quoted cell."
             )
     table = table.set_axis(table.iloc[0].tolist(), axis=1).iloc[1:]
+    if not all("" in column.cat.categories for _, column in table.items()):
+        return table
     return table[(table != "").any(axis=1)]
 
 

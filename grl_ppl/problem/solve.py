@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Floats
 from grl_ppl.errors import InputError
-from grl_ppl.mdp.batches import optima
+from grl_ppl.mdp.batches import optima, unverified_optima, verified
 from grl_ppl.mdp.bellman import Optimum
 from grl_ppl.mdp.layout import KNOWN, REST, Layout
 from grl_ppl.mdp.undiscounted import unrewarded_cycles
 from grl_ppl.problem.assemble import with_finite_values
 from grl_ppl.problem.problem import Problem, require_problem
-from grl_ppl.problem.validation import numbers
+from grl_ppl.problem.validation import aligned, as_floats, numbers
 
 
 @dataclass(frozen=True)
@@ -37,21 +37,26 @@ def solve(problem: Problem, theta: ArrayLike | None = None) -> Solution:
     if theta is None and problem.truth is None and len(problem.prior):
         raise InputError(f"{problem.name} has no truth. Add one, or pass theta to solve.")
     own = problem.prior if problem.truth is None else problem.truth
-    given = numbers("theta", own if theta is None else theta)
-    shape = given.shape[:-1]
-    if given.shape[-1:] != own.shape or not np.allclose(problem.rows.sum(given), 1, atol=1e-5):
-        raise InputError(
-            f"theta has the shape {given.shape}. Its last axis must hold the problem's {len(own)} "
-            "parameters, and each row must sum to 1."
+    given = own if theta is None else theta
+    if isinstance(given, xr.DataArray) and "parameter" in given.dims:
+        given = aligned(given.transpose("parameter", ...), problem.labels).transpose(
+            ..., "parameter"
         )
-    thetas = problem.rows.normalise(given.reshape(int(np.prod(shape)), len(own)))
+    like = given if isinstance(given, xr.DataArray) else xr.DataArray(as_floats("theta", given))
+    shape = like.shape[:-1]
+    if like.shape[-1:] != own.shape or not all(shape):
+        raise InputError(f"theta has the shape {like.shape}. Give (..., {len(own)}), not empty.")
+    thetas = as_floats("theta", like).reshape(int(np.prod(shape)), len(own))
     if problem.discount < 1 or thetas.all():
-        value, q, policy = _solved(problem.mdp, thetas)
+        solved, excess = unverified_optima(problem.mdp, thetas)
+        if not excess < 1e-13:
+            solved = optima(problem.mdp, _normalised(problem, thetas))
+        value, q, policy = _with_actions(problem.mdp, verified(problem.mdp, solved))
     else:
-        each = [_solved(_known(problem, one), one[None]) for one in thetas]
+        layouts = ((_known(problem, one), one[None]) for one in _normalised(problem, thetas))
+        each = [_with_actions(mdp, optima(mdp, one)) for mdp, one in layouts]
         value, q, policy = map(np.concatenate, zip(*each, strict=True))
 
-    like = theta if isinstance(theta, xr.DataArray) else xr.DataArray(given)
     leading = {dim: like.coords[dim] for dim in like.dims[:-1] if dim in like.coords}
     labels = {"state": list(problem.states), "action": list(problem.actions or [""])}
 
@@ -65,11 +70,20 @@ def solve(problem: Problem, theta: ArrayLike | None = None) -> Solution:
     )
 
 
-def _solved(mdp: Layout, thetas: Floats) -> Optimum:
-    """The optima, with resting replaced by an action that does rest."""
-    value, q, policy = optima(mdp, thetas)
+def _normalised(problem: Problem, thetas: Floats) -> Floats:
+    """Rows that miss 1 by no more than float32 explains."""
+    if not np.allclose(problem.rows.sum(numbers("theta", thetas)), 1, rtol=0, atol=1e-5):
+        raise InputError("theta: a row does not sum to 1. Give probabilities.")
+    return np.asarray(problem.rows.normalise(thetas))
+
+
+def _with_actions(mdp: Layout, solved: Optimum) -> Optimum:
+    """Resting is replaced by an action that does rest."""
+    if mdp.discount < 1:
+        return solved
     idle = np.where(mdp.ended[:, None], mdp.available, unrewarded_cycles(mdp))
-    return Optimum(value, q, np.where((policy == REST) & idle.any(1), idle.argmax(1), policy))
+    rests = (solved.policy == REST) & idle.any(1)
+    return solved._replace(policy=np.where(rests, idle.argmax(1), solved.policy))
 
 
 def _known(problem: Problem, theta: Floats) -> Layout:

@@ -62,12 +62,17 @@ def aligned(given: Any, *axes: Sequence[str]) -> Any:
     return array
 
 
-def numbers(name: str, given: ArrayLike, *shapes: tuple[int, ...], signed: bool = False) -> Floats:
-    """A finite float64 copy of an argument, with one of `shapes` if any are given."""
+def as_floats(name: str, given: ArrayLike) -> Floats:
+    """An argument as float64, copied only if it has to be."""
     try:
-        array = np.array(given, dtype=float)
+        return np.asarray(given, dtype=float)
     except (TypeError, ValueError):
         raise PlacedError((name,), "this is not an array of numbers. Give one.") from None
+
+
+def numbers(name: str, given: ArrayLike, *shapes: tuple[int, ...], signed: bool = False) -> Floats:
+    """A finite float64 copy of an argument, with one of `shapes` if any are given."""
+    array = as_floats(name, given).copy()
     if shapes and array.shape not in shapes:
         wanted = " or ".join(map(str, shapes))
         raise PlacedError((name,), f"the shape is {array.shape}. Give {wanted}.")

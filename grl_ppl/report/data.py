@@ -9,6 +9,7 @@ from scipy import special
 
 from grl_ppl.arrays import Floats
 from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.joint import JointBelief
 from grl_ppl.checks.findings import Findings, Inference
 from grl_ppl.mdp.undiscounted import repeats_rewards
 from grl_ppl.problem.counts import Counts
@@ -146,13 +147,17 @@ def inference_data(inference: Inference) -> Data:
 
 
 def _mixture(belief: Belief) -> Data:
-    return {
+    data: Data = {
         "method": belief.method,
         "exact": belief.method == "conjugate" and belief.problem.is_conjugate,
         "blocks": belief.mixture.blocks.count,
         "most_components": belief.mixture.components.max(initial=1),
         "transitions_since_fit": belief.since_fit,
+        "details": dict(belief.details),
     }
+    if isinstance(belief, JointBelief):
+        data["policy"] = belief.policy().to_series().unstack().to_dict("index")
+    return data
 
 
 def belief_data(belief: Belief, health: Health | None = None) -> Data:

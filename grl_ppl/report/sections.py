@@ -182,7 +182,7 @@ def _expert(data: Data, most: int) -> Iterator[Section]:
             f"({_shift(moved):.2f} standard deviations)."
         )
     total = data["expert_evidence"]
-    versus = "better than" if total > 0.1 else "worse than" if total < -0.1 else "no better than"
+    versus = "better than" if total > 0.1 else "no better than"
     sentences.append(
         f"Judged by the prior and the log, the expert does {versus} chance: the evidence is "
         f"{total:+.2f}, and chance is 0."
@@ -244,6 +244,20 @@ _BELIEFS = {
 }
 
 
+def _drift(data: Data) -> Iterator[str]:
+    if "drift" not in data:
+        return
+    error = data["drift"]["mean_error"]
+    distance = (
+        f"about {error:.2f} standard deviations" if error is not None else "too far to measure"
+    )
+    yield f"After the update its worst mean was {distance} from the exact posterior's."
+    if data["refitted"]:
+        yield "It was then fitted again, to all that it has seen."
+    elif data["drift"]["drifted"]:
+        yield "That is rough, and it was not fitted again."
+
+
 def _belief(data: Data) -> Iterator[Section]:
     if not (belief := data.get("belief")):
         return
@@ -255,12 +269,8 @@ def _belief(data: Data) -> Iterator[Section]:
         f"{counted(belief['most_components'], 'component')}."
     )
     if "fit_check" not in data:
-        since = belief["transitions_since_fit"]
-        drift = (
-            f"It has seen {counted(since, 'transition')} since its fit, and drifts as they come."
-        )
         advice = "It approximates the posterior: grl check measures how well."
-        yield Section("The closed-form belief", [size, *[drift] * bool(since), advice])
+        yield Section("The closed-form belief", [size, *_drift(data), advice])
         return
     rows = [
         [

@@ -54,6 +54,7 @@ class Chains:
         """`length` is the number of steps in a stride."""
         self._stride, self._length, self._count = stride, length, len(states)
         self._mesh, self._states = None, states
+        self._compiled: tuple[Any, Any] | None = None
         self._shared = jax.device_put(shared)
         if jax.device_count() > 1 or jax.default_backend() != "cpu":
             self._mesh = Mesh(np.array(jax.devices()), ("chain",))
@@ -66,6 +67,16 @@ class Chains:
         padded = [*trees, *[trees[-1]] * (-len(trees) % self._mesh.size)]
         return jax.device_put(_stacked(padded), NamedSharding(self._mesh, PartitionSpec("chain")))
 
+    def _compile(self, inputs: Any) -> tuple[Any, Any]:
+        """The stride and its outputs' shapes. Tracing happens here, and never in the threads."""
+        with progress("Compiling"):
+            if self._mesh is None:
+                lowered = _one.lower(self._stride, self._shared, self._states[0], inputs)
+            else:
+                each = self._states[0], self._split([inputs] * self._count)
+                lowered = _sharded.lower(self._stride, self._mesh, self._shared, *each)
+            return partial(lowered.compile(), self._shared), lowered.out_info[1]
+
     def run(
         self, kept: range, feed: Callable[[int], Any], task: str, names: list[str]
     ) -> dict[str, Any]:
@@ -75,22 +86,11 @@ class Chains:
         """
         strides, wanted = kept[-1] // self._length + 1, np.array(kept)
         bounds = np.searchsorted(wanted, np.arange(strides + 1) * self._length)
-        if self._mesh is None:
-            first = self._shared, self._states[0], feed(0)
-            # Tracing happens here, once: the threads get only the compiled code.
-            with progress("Compiling"):
-                advance = partial(_one.lower(self._stride, *first).compile(), self._shared)
-            shapes = jax.eval_shape(partial(_one, self._stride), *first)[1]
-            groups: list[Any] = list(range(self._count))
-        else:
-            advance = partial(_sharded, self._stride, self._mesh, self._shared)
-            template = jax.tree.map(
-                lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), self._states[0]
-            )
-            shapes = jax.eval_shape(partial(_one, self._stride), self._shared, template, feed(0))[1]
-            groups = [slice(self._count)]
+        groups: list[Any] = [slice(self._count)] if self._mesh else list(range(self._count))
+        advance, shapes = self._compiled = self._compiled or self._compile(feed(0))
         leaves, structure = jax.tree.flatten([shapes[name] for name in names])
-        results = [np.empty((self._count, len(kept), *a.shape[1:]), a.dtype) for a in leaves]
+        leading = 1 if self._mesh is None else 2
+        results = [np.empty((self._count, len(kept), *a.shape[leading:]), a.dtype) for a in leaves]
 
         def work(index: int) -> None:
             chains = groups[index]

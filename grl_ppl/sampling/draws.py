@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from grl_ppl.arrays import Floats, Ints
+from grl_ppl.arrays import Floats
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.generative.model import Coupling, coupling_near
 from grl_ppl.mdp.batches import optima, verified
@@ -76,7 +76,7 @@ class Draws:
     @property
     def quick_health(self) -> Health:
         """The same, in a small part of the time that the sampler took."""
-        return self._health(6) if self.sample.sampler == "gibbs" else self.health
+        return self._health(2) if self.sample.sampler == "gibbs" else self.health
 
     def _health(self, most: int) -> Health:
         sample, rows = self.sample, self.problem.rows
@@ -88,15 +88,12 @@ class Draws:
             watched = rows.log_odds(self.logs())
         else:
             order = np.arange(rows.count) if sample.slow_rows is None else sample.slow_rows
-            each = [
-                self._log_odds(row)[..., :: -(-rows.sizes[row] // 2)] for row in order[: most // 2]
-            ]
+            each = [self._log_odds(row)[..., -1:] for row in order[: most // 2]]
             watched = np.concatenate([*each, self._varying_values(most // 2)], -1)
         return Health.of(watched, int(np.sum(sample.stats.get("diverging", 0))))
 
     def _log_odds(self, row: int) -> Floats:
-        rows = self.problem.rows
-        members: Ints = rows.starts[row] + np.arange(rows.sizes[row])
+        members = self.problem.rows.members(row)
         return np.asarray(Groups.of(np.zeros(len(members))).log_odds(self.logs(members)))
 
     def _varying_values(self, most: int) -> Floats:

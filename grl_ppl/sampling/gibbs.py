@@ -98,7 +98,7 @@ class Gibbs:
     ) -> None:
         plan, self._alphas = jax.device_put(Plan.of(problem, coupling)), alphas
         self._in_logs = can_underflow(alphas)
-        self._length = int(np.clip(NUMBERS_IN_A_STRIDE // alphas.shape[1], 1, WARM_UP))
+        self._length = int(np.clip(NUMBERS_IN_A_STRIDE // alphas.shape[1], 1, 2 * WARM_UP))
         with progress("Compiling"):
             starts = [
                 _start(plan, Rows(np.exp(logs), logs if self._in_logs else None), jax_key(rng))

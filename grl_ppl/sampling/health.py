@@ -23,7 +23,8 @@ def diagnose(name: str, draws: Floats, **options: Any) -> Floats:
             return np.asarray(getattr(array_stats, name)(quantities, **options), dtype=float)
 
     by_quantity = np.moveaxis(draws, -1, 0)
-    parts = [np.array(by_quantity[i : i + 16], float) for i in range(0, len(by_quantity), 16)]
+    size = min(-(-len(by_quantity) // 2), 16) or 1
+    parts = [np.array(by_quantity[i : i + size], float) for i in range(0, len(by_quantity), size)]
     return np.concatenate([np.zeros(0), *in_threads(part, parts)])
 
 

@@ -46,7 +46,7 @@ def as_tree(draws: Draws, seed: int) -> xr.DataTree:
     """Label the draws, and add the values and the expert's policy that go with them."""
     problem, coupling = draws.problem, draws.coupling
     chains, length = draws.theta.shape[:2]
-    coords = {
+    coords: dict[str, Any] = {
         "chain": np.arange(chains),
         "draw": np.arange(length),
         "parameter": np.array(problem.labels, dtype=str),
@@ -55,7 +55,7 @@ def as_tree(draws: Draws, seed: int) -> xr.DataTree:
     }
     each = "chain", "draw"
     posterior: dict[str, Any] = {"theta": ((*each, "parameter"), draws.theta)}
-    constants: dict[str, Any] = {"prior": ("parameter", problem.prior)}
+    constants: dict[str, Any] = {"prior": (("parameter",), problem.prior)}
     if problem.discount is not None:
         posterior["value"] = (*each, "state"), draws.optimum.value
     if coupling is not None:
@@ -70,7 +70,7 @@ def as_tree(draws: Draws, seed: int) -> xr.DataTree:
     groups = {
         "posterior": posterior,
         "sample_stats": {name: (each, values) for name, values in stats.items()},
-        "observed_data": {"counts": ("parameter", draws.counts.by_parameter)},
+        "observed_data": {"counts": (("parameter",), draws.counts.by_parameter)},
         "constant_data": constants,
     }
     if draws.sample.logs is not None:
@@ -81,10 +81,9 @@ def as_tree(draws: Draws, seed: int) -> xr.DataTree:
         "sampler": draws.sample.sampler,
         "seed": str(seed),
     }
-    datasets = {name: xr.Dataset(variables, attrs=attrs) for name, variables in groups.items()}
-    return xr.DataTree.from_dict(
-        {
-            name: dataset.assign_coords({dim: coords[str(dim)] for dim in dataset.dims})
-            for name, dataset in datasets.items()
-        }
-    )
+
+    def dataset(variables: dict[str, Any]) -> xr.Dataset:
+        dims = {dim: coords[dim] for names, _ in variables.values() for dim in names}
+        return xr.Dataset(variables, dims, attrs)
+
+    return xr.DataTree.from_dict({name: dataset(variables) for name, variables in groups.items()})

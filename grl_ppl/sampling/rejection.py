@@ -18,13 +18,13 @@ MOST_NUMBERS = 10**8
 _log_conditionals = jax.jit(jax.vmap(Boltzmann.log_conditional, (None, 0, 0)))
 
 
-def _log_weights(
+def log_tilts(
     problem: Problem, coupling: Coupling, theta: Floats, rng: np.random.Generator
 ) -> Floats:
     """Log w(θ); or log P(π | θ) at a draw of π from P̄(π), whose mean is w(θ)."""
     if isinstance(coupling, PerState):
         q = optima(problem.mdp, theta).q
-        return np.asarray(coupling.log_agreement(q, coupling.opinion).sum(1))
+        return np.asarray(coupling.log_tilt_at(q))
     pi = np.zeros((len(theta), *problem.available.shape))
     pi[:, problem.available] = np.exp(policy_prior(problem).mixture.log_draws(rng, len(theta)))
     weights: Floats = in_batches(
@@ -57,7 +57,7 @@ def prior_by_rejection(
     logs, scores, log_weights = np.zeros((0, len(problem.prior))), np.zeros(0), np.zeros(0)
     while len(logs) < count:
         proposed = prior.log_draws(rng, size)
-        new = _log_weights(problem, coupling, np.exp(proposed), rng)
+        new = log_tilts(problem, coupling, np.exp(proposed), rng)
         log_weights = np.append(log_weights, new)
         bound = _log_bound(coupling, log_weights)
         if count * len(problem.prior) > MOST_NUMBERS * np.exp(log_weights - bound).mean():

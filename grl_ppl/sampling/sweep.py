@@ -26,7 +26,7 @@ import numpy as np
 
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.generative.per_state import PerState
-from grl_ppl.mdp.bellman import Optimum, improved, policy_iteration, search
+from grl_ppl.mdp.bellman import Optimum, head_start, improved, policy_iteration, search
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.problem.problem import Problem
@@ -100,10 +100,6 @@ class Noise(NamedTuple):
     """(K, shared rows) uniforms."""
 
 
-def _log_tilt(coupling: PerState, q: Array) -> Array:
-    return coupling.log_agreement(q, coupling.opinion).sum()
-
-
 def _on_edges(plan: Plan, rows: Rows) -> Rows:
     mdp = plan.coupling.mdp
     logs = None if rows.logs is None else rows.logs[mdp.parameter]
@@ -114,7 +110,7 @@ def point_at(plan: Plan, theta: Rows) -> Point:
     """Solve for a θ (D,)."""
     mdp, edges = plan.coupling.mdp, _on_edges(plan, theta)
     optimum = search(mdp, theta.values)
-    return Point(edges, mdp.rewards(edges.values), optimum, _log_tilt(plan.coupling, optimum.q))
+    return Point(edges, mdp.rewards(edges.values), optimum, plan.coupling.log_tilt_at(optimum.q))
 
 
 def _choose(accept: Array, new: Any, old: Any) -> Any:
@@ -161,9 +157,9 @@ class _Path(NamedTuple):
 
 
 def _gain(window: PerState, q: Array, before: Array, offered: Array) -> Array:
-    """The change in each state's log term of the tilt. `q` is (K + 1, states, A)."""
-    terms = window.log_agreement(_held(q, jnp.stack([before, offered])), window.opinion)
-    return terms[1] - terms[0]
+    """The factor by which each state's term of the tilt changes. `q` is (K + 1, states, A)."""
+    terms = window.agreement(_held(q, jnp.stack([before, offered])), window.opinion)
+    return terms[1] / terms[0]
 
 
 def _walk(
@@ -178,7 +174,7 @@ def _walk(
         here = moving & (jnp.arange(actions) == action)
         offered = jnp.where(here, 1 + index // actions, held)
         gain = _gain(window, q, held, offered)
-        taken = jnp.log(uniform) < gain
+        taken = uniform < gain
         return jnp.where(taken[:, None], offered, held), (_Path(held, offered, taken), gain)
 
     steps = jnp.swapaxes(uniforms, 1, 2).reshape(-1, len(moving))
@@ -189,9 +185,9 @@ def _walk(
 
 def _log_path_ratio(taken: Array, forward: Array, backward: Array) -> Array:
     """Log P(backward) - log P(forward), from the steps' gains under the old and the new V*."""
-    retraced = jnp.minimum(-backward, 0) - jnp.minimum(forward, 0)
-    refused_again = jnp.log(jnp.expm1(jnp.minimum(backward, 0)) / jnp.expm1(forward))
-    return jnp.where(taken, retraced, refused_again).sum()
+    retraced = jnp.minimum(1 / backward, 1) / jnp.minimum(forward, 1)
+    refused_again = (1 - jnp.minimum(backward, 1)) / (1 - forward)
+    return jnp.log(jnp.where(taken, retraced, refused_again)).sum()
 
 
 def _move_batch(
@@ -227,14 +223,12 @@ def _move_batch(
     probability = _paste(point.edges.values, rows.values, edge)
     all_rewards = _paste(point.rewards, _held(rewards, held), first)
     frozen = _paste(old.q, _held(q, held), first)
-    greedy = improved(mdp, frozen, old.policy)
     in_use = _cut(old.policy, first, plan.states)[:, None] == jnp.arange(actions)
-    stale = (in_use & (held > 0)).any() | (greedy != old.policy).any()
-    # Without a discount, a policy that is greedy under stale values might never end.
-    guess = Optimum(old.value, frozen, jnp.where(mdp.discount < 1, greedy, old.policy))
+    stale = (in_use & (held > 0)).any() | (improved(mdp, frozen, old.policy) != old.policy).any()
+    guess = head_start(mdp, old._replace(q=frozen))
     new = policy_iteration(mdp, probability, all_rewards, guess, stale)
 
-    log_tilt = _log_tilt(plan.coupling, new.q)
+    log_tilt = plan.coupling.log_tilt_at(new.q)
     backward = _gain(window, q_under(new.value), path.before, path.offered)
     ratio = log_tilt - point.log_tilt + _log_path_ratio(path.taken, gain, backward)
     accept = jnp.log(uniform) < ratio
@@ -256,7 +250,7 @@ def _move_shared(
     edges: Rows = _choose(here, offer, point.edges)
     rewards = mdp.rewards(edges.values)
     new = policy_iteration(mdp, edges.values, rewards, point.optimum)
-    proposal = Point(edges, rewards, new, _log_tilt(plan.coupling, new.q))
+    proposal = Point(edges, rewards, new, plan.coupling.log_tilt_at(new.q))
     accept = jnp.log(noise.shared[k, row]) < proposal.log_tilt - point.log_tilt
     return _choose(accept, proposal, point), accept
 

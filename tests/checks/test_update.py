@@ -13,7 +13,7 @@ def mixture_belief(problem, scale):
     alpha = scale * np.exp(rng.normal(size=(3, 8)) * min(1, 2 * scale**-0.5))
     log_weight = np.log(rng.dirichlet([5, 5, 5], 2).T)
     mixture = replace(belief.mixture, concentration=alpha, log_weight=log_weight)
-    return replace(belief, mixture=mixture, method="em")
+    return replace(belief, settled=mixture, method="em")
 
 
 @pytest.mark.parametrize("scale", [1e-4, 0.02, 1, 100, 1e4, 1e6])

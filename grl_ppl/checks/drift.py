@@ -1,0 +1,87 @@
+"""How far a belief is from the exact posterior, without MCMC.
+
+Draws of the belief q, weighted by Dir(θ; α + N) · w(θ) / q(θ), follow the exact posterior. Over
+many blocks those weights collapse onto a few draws. Each block is then weighted on its own, by its
+own states' terms of the tilt, which leaves out the block's effect on the other states' terms.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from grl_ppl.arrays import Floats, generator, in_float64
+from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.mixture import Mixture
+from grl_ppl.checks.fit import MEAN_LIMIT
+from grl_ppl.errors import InputError
+from grl_ppl.generative.model import coupling_near
+from grl_ppl.generative.per_state import PerState
+from grl_ppl.mdp.batches import optima
+from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.sampling.importance import smoothed
+from grl_ppl.sampling.rejection import log_tilts
+
+MOST_DRAWS, LEAST_DRAWS = 8000, 500
+LEAST_SHARE = 0.1
+"""Of effective draws, for weights on the whole of θ to be used."""
+
+
+@dataclass(frozen=True)
+class Drift:
+    """What `drift` found."""
+
+    mean_error: float
+    """The worst error of a mean, in posterior standard deviations; inf if too far to measure."""
+    drifted: bool
+    """Whether some error is above 0.1 by more than Monte Carlo error explains."""
+    by_block: bool = False
+    """Whether the blocks were weighted one at a time, which is an approximation."""
+
+
+def _errors(mean: Floats, theta: Floats, weights: Floats, share: float) -> Floats:
+    """(2, D) the error of each of the belief's means, and its standard error."""
+    if not share:
+        return np.stack([np.full(len(mean), np.inf), np.zeros(len(mean))])
+    centred = theta - weights @ theta
+    sd = np.sqrt(weights @ centred**2) + np.finfo(float).tiny
+    return np.array([np.abs(weights @ theta - mean) / sd, np.sqrt(weights**2 @ centred**2) / sd])
+
+
+@in_float64
+def drift(belief: Belief, seed: int = 0) -> Drift:
+    """How far the belief's means are from the exact posterior's, by importance sampling."""
+    if not isinstance(belief, Belief):
+        raise InputError(f"belief is {belief!r:.60}. Give a Belief, such as fit returns.")
+    problem, mixture, rng = belief.problem, belief.mixture, generator(seed, "drift")
+    if problem.is_conjugate:
+        return Drift(0.0, drifted=False)
+    alpha = problem.prior + belief.counts.by_parameter
+    coupling = coupling_near(problem, alpha)
+    assert coupling is not None
+    logs = mixture.log_draws(rng, int(np.clip(2e7 / len(alpha), LEAST_DRAWS, MOST_DRAWS)))
+    theta, mean = np.exp(logs), mixture.mean()
+    conjugate = Mixture.single(problem.rows, alpha, mixture.blocks)
+    ratios = conjugate.log_densities(logs) - mixture.log_densities(logs)
+    if isinstance(coupling, PerState):
+        terms = np.log(coupling.agreement(optima(problem.mdp, theta).q, coupling.opinion))
+    else:
+        terms = log_tilts(problem, coupling, theta, rng)[:, None]
+
+    weights, share = smoothed(ratios.sum(1) + terms.sum(1))
+    by_block = share < LEAST_SHARE and isinstance(coupling, PerState) and mixture.blocks.count > 1
+    if not by_block:
+        error, noise = _errors(mean, theta, weights, share)
+    else:
+        mdp, unknown = problem.mdp, problem.mdp.parameter != KNOWN
+        block_of = np.full(len(problem.states), KNOWN)
+        block_of[mdp.state[unknown]] = mixture.blocks.index[
+            problem.rows.index[mdp.parameter[unknown]]
+        ]
+        error, noise = np.empty((2, len(mean)))
+        for block, ratio in enumerate(ratios.T):
+            at = problem.rows.members(mixture.blocks.members(block))
+            own = smoothed(ratio + terms[:, block_of == block].sum(1))
+            error[at], noise[at] = _errors(mean[at], theta[:, at], *own)
+    allowance = -ndtri(0.05 / len(mean)) * noise
+    return Drift(float(error.max()), bool((error > MEAN_LIMIT + allowance).any()), by_block)
