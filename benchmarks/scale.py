@@ -3,7 +3,6 @@
 Run on Linux: uv run python -m benchmarks.scale
 """
 
-import resource
 from concurrent.futures import ProcessPoolExecutor
 from functools import reduce
 from multiprocessing import get_context
@@ -37,7 +36,8 @@ def grid(side: int) -> grl.Problem:
 
 def peak() -> float:
     """Megabytes, over the life of this process."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
 def sampled(world: int | str) -> tuple[int, int, float, float]:

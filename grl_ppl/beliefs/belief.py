@@ -94,7 +94,7 @@ class Belief:
         return replace(
             self,
             settled=self.mixture.update(new.by_parameter),
-            settled_counts=self.counts + new,
+            settled_counts=self.counts.unordered() + new.unordered(),
             since_fit=self.since_fit + new.total,
             recent=HashTrieMap(),
         )

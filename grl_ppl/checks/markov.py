@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import xlogy
 from scipy.stats import random_table
 
@@ -33,11 +34,28 @@ class MarkovTest:
     """The pair whose table departs most from its shuffles."""
 
 
+def _history(counts: Counts) -> sparse.csr_array | None:
+    """(E, S) how often each edge was taken just after each state, in rows that chain.
+
+    In a sorted log, rows chain by accident and in a pattern, so it has no history.
+    """
+    mdp, steps = counts.problem.mdp, counts.steps
+    if steps is None:
+        return None
+    state, next_state = mdp.state[steps], mdp.next_state[steps]
+    for column in mdp.pair[steps], next_state:
+        if np.count_nonzero(np.diff(column)) < np.count_nonzero(np.bincount(column)):
+            return None
+    later = 1 + np.flatnonzero(state[1:] == next_state[:-1])
+    cells, shape = (steps[later], state[later - 1]), (len(mdp.state), mdp.shape[0])
+    return sparse.csr_array((np.ones(len(later)), cells), shape=shape)
+
+
 def check_markov(counts: Counts, rng: np.random.Generator) -> MarkovTest | None:
     """None if no pair was both entered and left in more than one way, in rows that chain."""
-    if counts.history is None:
+    problem, history = counts.problem, _history(counts)
+    if history is None:
         return None
-    problem, history = counts.problem, counts.history
     seen = problem.mdp.sum_by_pair(history.sum(axis=1))
     pairs, excess, cells, transitions = [], [], 0, 0
     for pair in sorted(np.argwhere(seen > 2).tolist(), key=lambda pair: -seen[*pair]):

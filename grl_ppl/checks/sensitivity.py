@@ -21,6 +21,8 @@ from grl_ppl.problem.problem import Problem
 from grl_ppl.sampling.draws import Draws, draw_until_healthy, pooled
 from grl_ppl.sampling.importance import smoothed
 
+MOST_PARAMETERS_TO_RESAMPLE = 10_000
+
 
 @dataclass(frozen=True)
 class Variation:
@@ -73,6 +75,20 @@ def _reweighted(draws: Draws, problem: Problem, coupling: Coupling | None) -> tu
     return weights, share * draws.health.ess
 
 
+def _afresh(
+    draws: Draws, problem: Problem, coupling: Coupling | None, rng: np.random.Generator
+) -> Draws | None:
+    """Healthy draws of the changed model, unless that would take too long or cannot be done."""
+    if len(problem.prior) > MOST_PARAMETERS_TO_RESAMPLE:
+        return None
+    try:
+        counts = as_counts(problem, draws.counts)
+        fresh = draw_until_healthy(counts, rng, draws=500, coupling=coupling)
+    except InputError:
+        return None
+    return None if fresh.health.faults else fresh
+
+
 def vary(draws: Draws, rng: np.random.Generator) -> list[Variation]:
     """Vary the prior's strength, the expert's confidence and the temperature, each both ways."""
     if not (draws.problem.has_decisions and len(draws.problem.prior)):
@@ -84,14 +100,10 @@ def vary(draws: Draws, rng: np.random.Generator) -> list[Variation]:
         source = draws
         weights, ess = _reweighted(draws, problem, coupling)
         if ess < min(1000, draws.health.ess / 2):
-            try:
-                counts = as_counts(problem, draws.counts)
-                source = draw_until_healthy(counts, rng, draws=500, coupling=coupling)
-            except InputError:
-                source = draws
-            if source is draws or source.health.faults:
+            if (fresh := _afresh(draws, problem, coupling, rng)) is None:
                 variations.append(Variation(setting, change))
                 continue
+            source = fresh
             weights, ess = np.full(source.health.draws, 1 / source.health.draws), source.health.ess
         shift = np.abs(weights @ pooled(source.theta) - mean) / np.where(sd > 0, sd, np.inf)
         new = np.tensordot(weights, pooled(source.best), 1)

@@ -55,11 +55,12 @@ def _unknowns(belief: Belief) -> tuple[str, Mixture, list[str]]:
 
 
 def _some_blocks(mixture: Mixture, seen: Floats, seed: int) -> Ints:
-    """Blocks in random order, those with data first, while they fit."""
+    """Blocks in random order, those with data first and oversized ones last, while they fit."""
     order = generator(seed, "blocks").permutation(mixture.blocks.count)
     unseen = mixture.blocks.sum(mixture.rows.sum(seen))[order] == 0
-    order = order[np.argsort(unseen, kind="stable")]
-    fits = mixture.blocks.sum(mixture.rows.sizes)[order].cumsum() <= MOST_PARAMETERS
+    sizes = mixture.blocks.sum(mixture.rows.sizes)
+    order = order[np.lexsort((unseen, sizes[order] > MOST_PARAMETERS))]
+    fits = sizes[order].cumsum() <= MOST_PARAMETERS
     return np.asarray(np.sort(order[: max(fits.sum(), 1)]))
 
 

@@ -54,7 +54,7 @@ def _evaluate(
     if guess is None:
         value = linear.directly(moves(), leak, reward, slow=mdp.slow)
     else:
-        work = len(mdp.slot_offset) * (0.15 if mdp.dense else 1)
+        work = mdp.slots.size * (0.15 if mdp.dense else 1)
         value = linear.from_guess(step, moves, leak, reward, guess, slow=mdp.slow, work=work)
     return Optimum(value, rewards + mdp.discount * mdp.expected(probability, value), policy)
 
@@ -98,8 +98,8 @@ def policy_iteration(
 
 
 def head_start(mdp: Layout, stale: Optimum) -> Optimum:
-    """Act greedily on stale values, unless without a discount that could lead to no end."""
-    return stale if mdp.slow else stale._replace(policy=improved(mdp, stale.q, stale.policy))
+    """Act greedily on stale values, unless that could lead to a policy that never ends."""
+    return stale if mdp.can_cycle else stale._replace(policy=improved(mdp, stale.q, stale.policy))
 
 
 def search(mdp: Layout, theta: Array) -> Optimum:

@@ -53,16 +53,18 @@ class Layout:
     """(S,) a guess at its values."""
     first_edge: Array
     """(S · A + 1,) where each pair's edges start, and then E."""
-    slots: Groups
-    """A state has as many slots as its widest pair has edges, so they can hold any one policy."""
-    slot_offset: Array
-    """Each slot's position among those of its state."""
+    slots: Array
+    """(C, W) positions among a pair's edges, in chunks. A state's can hold any one of its pairs."""
+    chunks: Groups
+    """The state of each chunk."""
     pair_reward: Array | None
     """(S, A) the rewards, if they do not depend on the next state."""
     even: bool = field(metadata=STATIC)
     """Whether every pair has as many edges as any other."""
     dense: bool = field(metadata=STATIC)
     """Whether the edges are exactly the S·A·S triples, so that a reshape finds them."""
+    can_cycle: bool = field(metadata=STATIC)
+    """Whether some policy goes on for ever with no discount, and so has no value."""
     slow: bool = field(metadata=STATIC)
     """Whether the discount is so near 1 that it does not bound the error of a linear solve."""
     plain: bool = field(metadata=STATIC)
@@ -85,9 +87,10 @@ class Layout:
         available = width.reshape(shape) > 0
         terminal = ~available.any(1)
         widest = np.maximum(width.reshape(shape).max(1), 1)
-        if widest.max() <= 2 * widest.mean():  # Equal groups are summed much faster.
-            widest[:] = widest.max()
-        slots = Groups.of(np.repeat(np.arange(shape[0]), widest))
+        # Sums over equal groups are much faster than scattered ones.
+        chunk = widest.max() if widest.max() <= 2 * widest.mean() else min(round(widest.mean()), 16)
+        chunks = Groups.of(np.repeat(np.arange(shape[0]), -(-widest // chunk)))
+        first_slot = chunk * (np.arange(len(chunks.index)) - chunks.spread(chunks.starts))
         pair_reward = np.zeros(shape)
         pair_reward[state, action] = reward
         return cls(
@@ -102,8 +105,9 @@ class Layout:
             first_policy=np.where(terminal, REST, available.argmax(1)),
             first_value=np.zeros(shape[0]),
             first_edge=np.append(0, width.cumsum()),
-            slots=slots,
-            slot_offset=np.arange(len(slots.index)) - slots.spread(slots.starts),
+            slots=first_slot[:, None] + np.arange(chunk),
+            chunks=chunks,
+            can_cycle=False,
             pair_reward=pair_reward if (pair_reward[state, action] == reward).all() else None,
             even=bool(width.min() == width.max() > 0),
             dense=len(state) == width.size * shape[0]
@@ -156,14 +160,18 @@ class Layout:
         if self.dense:
             matrix = scale[:, None] * probability.reshape(-1, states)[pair]
             return lambda value: matrix @ value, lambda: matrix
-        slots, first_edge = self.slots, jnp.asarray(self.first_edge)
-        edge = slots.spread(first_edge[pair]) + self.slot_offset
-        used = edge < slots.spread(first_edge[pair + 1])
-        weight = jnp.where(used, slots.spread(scale) * probability[edge], 0)
-        target = jnp.asarray(self.next_state)[edge]
+        chunks, first_edge = self.chunks, jnp.asarray(self.first_edge)
+        edge = chunks.spread(first_edge[pair])[:, None] + self.slots
+        used = edge < chunks.spread(first_edge[pair + 1])[:, None]
+        weight = jnp.where(used, chunks.spread(scale)[:, None] * probability[edge], 0)
+        target = jnp.asarray(self.next_state)[edge].astype(jnp.uint32)
         return (
-            lambda value: slots.sum(weight * value[target]),
-            lambda: jnp.zeros((states, states), weight.dtype).at[slots.index, target].add(weight),
+            lambda value: chunks.sum((weight * value[target]).sum(1)),
+            lambda: (
+                jnp.zeros((states, states), weight.dtype)
+                .at[chunks.index[:, None], target]
+                .add(weight)
+            ),
         )
 
     def moves(self, probability: Array, policy: Array) -> Array:

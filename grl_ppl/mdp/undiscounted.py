@@ -92,4 +92,7 @@ def without_discount(mdp: Layout) -> Layout:
     nearer = mdp.sum_by_pair(mdp.next_state == step[mdp.state])
     ended = _toward(mdp, mdp.sum_by_pair(mdp.reward != 0).any(1)) < 0
     policy = np.where(can_rest | ended, REST, nearer.argmax(1))
-    return replace(mdp, can_rest=can_rest | ended, ended=ended, first_policy=policy)
+    can_cycle = bool(end_components(mdp, mdp.available & ~ended[:, None]).any())
+    return replace(
+        mdp, can_rest=can_rest | ended, ended=ended, first_policy=policy, can_cycle=can_cycle
+    )

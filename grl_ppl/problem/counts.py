@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from scipy import sparse
+from numpy.typing import ArrayLike, NDArray
 
 from grl_ppl.arrays import Floats, Ints
 from grl_ppl.errors import InputError, listing
@@ -27,8 +26,8 @@ class Counts:
     """(E,) in the order of the problem's layout."""
     unused_columns: tuple[str, ...] = ()
     """The columns of the log that were not read."""
-    history: sparse.csr_array | None = None
-    """(E, S) how often each edge was taken just after each state, where a log's rows chain."""
+    steps: NDArray[np.int32] | None = None
+    """The edge of each row, in order, if the log had a row for each transition."""
 
     @property
     def total(self) -> float:
@@ -53,11 +52,15 @@ class Counts:
         columns["next_state"] = states[problem.mdp.next_state[seen]]
         return pd.DataFrame(columns | {"count": self.by_edge[seen]})
 
+    def unordered(self) -> "Counts":
+        """Without the order of the log, which takes memory in proportion to its length."""
+        return replace(self, steps=None)
+
     def __add__(self, other: "CountsLike") -> "Counts":
         other = as_counts(self.problem, other)
-        histories = [counts.history for counts in (self, other) if counts.history is not None]
-        history = sum(histories[1:], histories[0]) if histories else None
-        return Counts(self.problem, self.by_edge + other.by_edge, history=history)
+        logs = [counts.steps for counts in (self, other) if counts.steps is not None]
+        steps = np.concatenate(logs) if logs else None
+        return Counts(self.problem, self.by_edge + other.by_edge, steps=steps)
 
     def __radd__(self, other: "CountsLike") -> "Counts":
         return self if isinstance(other, int) and other == 0 else self + other  # `sum` starts at 0.

@@ -228,11 +228,15 @@ class Problem:
         kinds = {"state": self.states, "action": self.actions}
         return {kind: {name: i for i, name in enumerate(names)} for kind, names in kinds.items()}
 
+    def has(self, kind: Literal["state", "action"], label: str) -> bool:
+        """Whether there is a state or an action of this name."""
+        return label in self._numbers[kind]
+
     def number(self, kind: Literal["state", "action"], label: object) -> int:
         """The position of a state or an action. Labels are compared as text."""
         if kind == "action" and not self.actions and label is None:
             return 0
-        if str(label) not in self._numbers[kind]:
+        if not self.has(kind, str(label)):
             raise InputError(unknown(kind, str(label), list(self._numbers[kind])))
         return self._numbers[kind][str(label)]
 

@@ -294,7 +294,7 @@ def _sensitivity(data: Data, *, in_full: bool) -> Iterator[Section]:
     for setting, group in groupby(variations, lambda variation: variation["setting"]):
         both = list(group)
         found = [
-            f"{v['change']}, the posterior could not be computed"
+            f"{v['change']}, the effect was not computed"
             if v["mean_shift"] is None
             else f"{v['change']}, the action changes in {listing(v['changed'])}"
             for v in both

@@ -26,6 +26,22 @@ def test_observing_is_updating_and_changes_nothing_in_place(belief):
     assert belief.log_evidence(counts) == pytest.approx(np.log(chance))
 
 
+def test_a_run_of_observations_equals_one_update():
+    problem = grl.load_problem("frozen_lake")
+    start = grl.fit(problem.with_expert({0: {"best": "left", "confidence": 0.9}}))
+    log = problem.counts.to_frame()
+    observed = start
+    for state, action, next_state, count in log.itertuples(index=False):
+        for _ in range(int(count)):
+            observed = observed.observe(state, action, next_state)
+    updated = start.update(problem.counts)
+    for pair in ("0", "left"), ("14", "down"):
+        xr.testing.assert_allclose(observed.predictive(*pair), updated.predictive(*pair))
+    assert observed.settled is start.settled
+    xr.testing.assert_allclose(observed.update(None).std(), updated.std())
+    np.testing.assert_array_equal(observed.counts, updated.counts)
+
+
 def test_a_shared_row_learns_from_every_pair_and_joins_their_blocks():
     belief = grl.fit(grl.load_problem("chain_semi_tied")).observe(0, "a", 1).observe(3, "a", 4)
     assert belief.predictive(2, "a").values.tolist() == [0.25, 0, 0, 0.75, 0]

@@ -75,6 +75,34 @@ def test_fit_then_update(tmp_path, two_state):
     assert refitted["belief"]["transitions_since_fit"] == 0
 
 
+def test_update_refits_a_belief_that_has_drifted(tmp_path):
+    # Two well-measured rows that nearly tie: the first fit has no detail on that scale.
+    rows = "s1,a1,s1,500\ns1,a1,s2,500\ns1,a2,s1,490\ns1,a2,s2,510\n"
+    (tmp_path / "log.csv").write_text(HEADER + rows)
+    cold = grl.load_problem("two_state_inconsistent").with_expert(temperature=0.02)
+    grl.fit(cold).save(tmp_path / "belief.nc")
+    arguments = "update", tmp_path, "--log", tmp_path / "log.csv"
+    assert not data(*arguments, "--no-refit")["refitted"]
+    found = data(*arguments, "--out", tmp_path)
+    assert (found["drift"]["drifted"], found["refitted"]) == (True, True)
+    assert not grl.drift(grl.load_belief(tmp_path / "belief.nc")).drifted
+
+
+@pytest.mark.parametrize("method", ["marginal", "joint"])
+def test_the_thesis_constructions(tmp_path, method):
+    found = data("check", "--method", method, "--out", tmp_path)
+    assert (found["verdict"], found["belief"]["method"]) == ("pass", method)
+    assert ("policy" in found["belief"]) == (method == "joint")
+    log = bundled()["two_state"].with_suffix(".csv")
+    assert not data("update", tmp_path, "--log", log)["refitted"]
+    assert run("update", tmp_path, "--log", log, "--refit").exit_code == 2
+
+
+def test_calibrate():
+    found = data("calibrate", "hiv", "--replicates", 100)
+    assert {result["verdict"] for result in found["calibration"].values()} == {"pass"}
+
+
 GOOD = "states: [a, b]\nactions: [x]\n"
 ROWS = "transitions:\n  a: {x: {known: {b: 1}}}\n  b: {x: {known: {a: 0.9, b: %s}}}\n"
 

@@ -82,3 +82,10 @@ def test_hiv_survival():
     alive = (table / table.sum(1, keepdims=True))[:, :3]
     years = sum(np.linalg.matrix_power(alive, year)[0].sum() for year in range(1, 21))
     assert years == pytest.approx(7.9912, abs=5e-5)
+
+
+@pytest.mark.parametrize("names", [["007", "7"], ["1.10", "1.1"], ["true", "False"], ["NA", "inf"]])
+def test_names_that_look_like_values_stay_names(tmp_path, names):
+    (tmp_path / "log.csv").write_text("state,next_state\n{0},{1}\n{1},{1}\n".format(*names))
+    counts = grl.read_log(tmp_path / "log.csv", grl.Problem.from_dict({"states": names}))
+    assert np.asarray(counts)[:, 0].tolist() == [[0, 1], [0, 1]]
