@@ -8,7 +8,7 @@ own states' terms of the tilt, which leaves out the block's effect on the other 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, softmax
 
 from grl_ppl.arrays import Floats, generator, in_float64
 from grl_ppl.beliefs.belief import Belief
@@ -19,10 +19,10 @@ from grl_ppl.generative.model import coupling_near
 from grl_ppl.generative.per_state import PerState
 from grl_ppl.mdp.batches import optima
 from grl_ppl.mdp.layout import KNOWN
-from grl_ppl.sampling.importance import smoothed
 from grl_ppl.sampling.rejection import log_tilts
 
 MOST_DRAWS, LEAST_DRAWS = 8000, 500
+LEAST_EFFECTIVE = 20
 LEAST_SHARE = 0.1
 """Of effective draws, for weights on the whole of θ to be used."""
 
@@ -39,10 +39,16 @@ class Drift:
     """Whether the blocks were weighted one at a time, which is an approximation."""
 
 
-def _errors(mean: Floats, theta: Floats, weights: Floats, share: float) -> Floats:
+def _effective(log_weights: Floats) -> float:
+    """The effective number of draws. An `em` belief's anchor bounds the weights."""
+    return float(1 / np.square(softmax(log_weights)).sum())
+
+
+def _errors(mean: Floats, theta: Floats, log_weights: Floats) -> Floats:
     """(2, D) the error of each of the belief's means, and its standard error."""
-    if not share:
+    if _effective(log_weights) < LEAST_EFFECTIVE:
         return np.stack([np.full(len(mean), np.inf), np.zeros(len(mean))])
+    weights = softmax(log_weights)
     centred = theta - weights @ theta
     sd = np.sqrt(weights @ centred**2) + np.finfo(float).tiny
     return np.array([np.abs(weights @ theta - mean) / sd, np.sqrt(weights**2 @ centred**2) / sd])
@@ -68,10 +74,11 @@ def drift(belief: Belief, seed: int = 0) -> Drift:
     else:
         terms = log_tilts(problem, coupling, theta, rng)[:, None]
 
-    weights, share = smoothed(ratios.sum(1) + terms.sum(1))
+    whole = ratios.sum(1) + terms.sum(1)
+    share = _effective(whole) / len(whole)
     by_block = share < LEAST_SHARE and isinstance(coupling, PerState) and mixture.blocks.count > 1
     if not by_block:
-        error, noise = _errors(mean, theta, weights, share)
+        error, noise = _errors(mean, theta, whole)
     else:
         mdp, unknown = problem.mdp, problem.mdp.parameter != KNOWN
         block_of = np.full(len(problem.states), KNOWN)
@@ -81,7 +88,7 @@ def drift(belief: Belief, seed: int = 0) -> Drift:
         error, noise = np.empty((2, len(mean)))
         for block, ratio in enumerate(ratios.T):
             at = problem.rows.members(mixture.blocks.members(block))
-            own = smoothed(ratio + terms[:, block_of == block].sum(1))
-            error[at], noise[at] = _errors(mean[at], theta[:, at], *own)
+            own = ratio + terms[:, block_of == block].sum(1)
+            error[at], noise[at] = _errors(mean[at], theta[:, at], own)
     allowance = -ndtri(0.05 / len(mean)) * noise
     return Drift(float(error.max()), bool((error > MEAN_LIMIT + allowance).any()), by_block)
