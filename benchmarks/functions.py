@@ -46,7 +46,10 @@ if __name__ == "__main__":
     large = grl.Problem.from_arrays(prior, rewards, discount, opinions)
     seen = grl.fit(large.without_expert(), np.random.default_rng(0).poisson(1, prior.shape)).counts
     with TemporaryDirectory() as scratch:
-        columns = times(small, small.counts, Path(scratch)), times(large, grl.Counts(large, seen.by_edge), Path(scratch))
+        columns = (
+            times(small, small.counts, Path(scratch)),
+            times(large, grl.Counts(large, seen.by_edge), Path(scratch)),
+        )
     header("function", "8 parameters", "432 parameters")
     for name in columns[0]:
         line(name, *(f"{column[name]:.3g}" for column in columns))

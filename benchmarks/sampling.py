@@ -1,7 +1,7 @@
 """Effective draws a second: `grl.sample` against hand-written NumPyro, on the same cores.
 
-The baseline gets a chain on each core. Both include their warm-up, and neither its compilation.
-The sampler was tuned on other seeds.
+The baseline runs one chain, and is credited with as many as there are cores. Both include their
+warm-up, and neither its compilation. The sampler was tuned on other seeds.
 
 Run: uv run python -m benchmarks.sampling
 """
@@ -14,7 +14,6 @@ import numpy as np
 import grl_ppl as grl
 from benchmarks import plain_numpyro
 from benchmarks.timing import header, line, timed
-from grl_ppl.parallel import in_threads
 from grl_ppl.sampling.health import diagnose
 
 SIZES = (5, 2), (30, 3), (100, 4)
@@ -32,13 +31,13 @@ def compare(states: int, actions: int) -> None:
     arrays = plain_numpyro.dense_problem(states, actions, seed=0)
     prior, rewards, discount, opinions, temperature = arrays
     problem = grl.Problem.from_arrays(prior, rewards, discount, opinions, temperature=temperature)
-    keys = list(jax.random.split(jax.random.key(0), os.cpu_count()))
+    key = jax.random.key(0)
 
     run, their_compilation = timed(
-        lambda: plain_numpyro.sample.lower(keys[0], *arrays, draws=DRAWS).compile()
+        lambda: plain_numpyro.sample.lower(key, *arrays, draws=DRAWS).compile()
     )
-    theta, their_seconds = timed(lambda: in_threads(lambda k: np.asarray(run(k, *arrays)), keys))
-    theirs = least_ess(problem, np.reshape(theta, (len(keys), DRAWS, -1))) / their_seconds
+    theta, their_seconds = timed(lambda: np.asarray(run(key, *arrays)))
+    theirs = os.cpu_count() * least_ess(problem, theta.reshape(1, DRAWS, -1)) / their_seconds
 
     _, first = timed(lambda: grl.sample(problem, draws=DRAWS, seed=1))
     tree, seconds = timed(lambda: grl.sample(problem, draws=DRAWS))

@@ -10,12 +10,21 @@ from grl_ppl.arrays import in_float64
 def in_threads[T, R](
     function: Callable[[T], R], items: Iterable[T], workers: int | None = None
 ) -> list[R]:
-    """Map in float64 on worker threads, which are outside any trace that the caller is in.
+    """Map in float64, on worker threads if there is more than one item.
 
     NumPyro's handler stack is global, so `function` must not trace a NumPyro model.
     """
+    function, items = in_float64(function), list(items)
+    if len(items) < 2:
+        return [function(item) for item in items]
     pool = ThreadPoolExecutor(workers or os.cpu_count())
     try:
-        return list(pool.map(in_float64(function), items))
+        return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def outside_any_trace[R](function: Callable[[], R]) -> R:
+    """Call in float64 on a new thread, since JAX's traces and precision belong to a thread."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(in_float64(function)).result()

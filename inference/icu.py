@@ -51,7 +51,7 @@ def main(problem: grl.Problem) -> None:
     """Print the figures."""
     print(", ".join(f"{name} {value:.4f}" for name, value in returns(problem).items()))
     counts = grl.read_log(simulated_log(problem), problem)
-    tree, seconds = timed(lambda: grl.sample(problem, counts, draws=400))
+    tree, seconds = timed(lambda: grl.sample(problem, counts, draws=320))
     posterior = tree["posterior"]
     value = posterior["value"].to_numpy()[..., : TERMINAL[0]]
     best = best_actions(posterior["q"].fillna(0).to_numpy(), problem.available)[

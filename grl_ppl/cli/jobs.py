@@ -120,9 +120,9 @@ def update(source: Path, log: Path, out: Path | None, seed: int, refit: bool | N
     evidence, health = belief.log_evidence(counts), None
     belief = belief.update(counts)
     distance = drift(belief, seed)
-    if belief.method == "em" and (distance.drifted if refit is None else refit):
+    if refitted := belief.method == "em" and (distance.drifted if refit is None else refit):
         belief, health = fit_with_health(belief.counts, "em", seed)
-    extras = {"log_evidence": evidence, "drift": plain(asdict(distance)), "refitted": bool(health)}
+    extras = {"log_evidence": evidence, "drift": plain(asdict(distance)), "refitted": refitted}
     return _keep(belief, health, counts, out) | extras
 
 

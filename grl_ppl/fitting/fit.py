@@ -11,12 +11,12 @@ from grl_ppl.fitting.constrained import Settings, joint_belief, marginal_belief
 from grl_ppl.fitting.em import fit_em
 from grl_ppl.problem.counts import Counts, CountsLike, as_counts
 from grl_ppl.problem.problem import Problem
-from grl_ppl.sampling.draws import draw_until_healthy, pooled
+from grl_ppl.sampling.draws import LEAST_DRAWS, affordable, draw, draw_until_healthy, pooled
 from grl_ppl.sampling.health import Health
 
 FitMethod = Literal["em", "marginal", "joint"]
 
-DRAWS = 5000
+DRAWS, DRAWS_WHEN_HUGE = 5000, 60
 """In each of four chains."""
 
 OPTIONS = {
@@ -69,7 +69,7 @@ def fit(
 def fit_with_health(
     counts: Counts, method: FitMethod, seed: int, options: Mapping[str, Any] | None = None
 ) -> tuple[Belief, Health | None]:
-    """The belief, and the health of the chains behind it if there were any."""
+    """The belief, and the health of the chains behind it if it was judged."""
     if method not in get_args(FitMethod):
         raise InputError(f"method: {unknown('method', str(method), get_args(FitMethod))}")
     for name in options or ():
@@ -83,5 +83,9 @@ def fit_with_health(
         return conjugate, None
     if method == "marginal":
         return marginal_belief(problem, rng, settings).update(counts), None
-    draws = draw_until_healthy(counts, rng, draws=DRAWS)
-    return Belief(fit_em(conjugate.mixture, pooled(draws.log_theta)), counts, method), draws.health
+    if affordable(problem, DRAWS) > LEAST_DRAWS:
+        draws = draw_until_healthy(counts, rng, draws=DRAWS)
+        health = draws.health
+    else:  # Healthy chains would take many times as long, and still be too short for a close fit.
+        draws, health = draw(counts, rng, chains=4, draws=DRAWS_WHEN_HUGE), None
+    return Belief(fit_em(conjugate.mixture, pooled(draws.log_theta)), counts, method), health

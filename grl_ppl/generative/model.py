@@ -20,7 +20,7 @@ from grl_ppl.generative.boltzmann import TEST_POINTS, Boltzmann
 from grl_ppl.generative.per_state import PerState
 from grl_ppl.generative.policies import policy_prior
 from grl_ppl.mdp.batches import warm_started
-from grl_ppl.parallel import in_threads
+from grl_ppl.parallel import outside_any_trace
 from grl_ppl.problem.counts import CountsLike, as_counts
 from grl_ppl.problem.problem import Problem, remembered
 
@@ -94,5 +94,5 @@ def model(problem: Problem, counts: CountsLike = None) -> Array:
     known, key = _couplings(problem), np.asarray(near).tobytes()
     if key not in known:
         known.clear()
-        (known[key],) = in_threads(lambda alpha: coupling_near(problem, alpha), [near])
+        known[key] = outside_any_trace(lambda: coupling_near(problem, near))
     return detached(Model.of(problem, seen, known[key]))()

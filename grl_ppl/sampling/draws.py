@@ -157,6 +157,8 @@ def draw_until_healthy(
     Where memory does not allow more draws, the longer chains are thinned, and health is enough.
     """
     diverged, first, attempt = 0, affordable(counts.problem, draws, chains), 0
+    if first == LEAST_DRAWS < draws:  # So few draws pass on R-hat only if nearly independent.
+        first *= 2
     while True:
         kept = affordable(counts.problem, first * 2**attempt, chains)
         options = {"attempt": diverged, "spacing": -(-first * 2**attempt // kept)}

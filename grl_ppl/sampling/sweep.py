@@ -25,6 +25,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from grl_ppl.arrays import STATIC, Array
+from grl_ppl.beliefs.chart import lowest_log
 from grl_ppl.generative.per_state import PerState
 from grl_ppl.mdp.bellman import Optimum, head_start, improved, policy_iteration, search
 from grl_ppl.mdp.groups import Groups
@@ -156,14 +157,26 @@ class _Path(NamedTuple):
     taken: Array
 
 
-def _gain(window: PerState, q: Array, before: Array, offered: Array) -> Array:
-    """The factor by which each state's term of the tilt changes. `q` is (K + 1, states, A)."""
-    terms = window.agreement(_held(q, jnp.stack([before, offered])), window.opinion)
-    return terms[1] / terms[0]
+def _odds(window: PerState, q: Array) -> Array:
+    """Q (K + 1, states, A) -> each option's exp(Q / t), up to a factor for each state.
+
+    The floor keeps their sums above 0. It can only change which paths stage 1 proposes.
+    """
+    available = window.mdp.available
+    top = jnp.where(available, q, -jnp.inf).max((0, 2))[:, None]
+    logits = jnp.where(available, q - top, 0) / window.temperature[:, None]
+    return available * jnp.exp(jnp.maximum(logits, lowest_log(logits)))
+
+
+def _gain(window: PerState, odds: Array, before: Array, offered: Array) -> Array:
+    """The factor by which each state's term of the tilt, Σ_a σ · m̄, changes."""
+    held = _held(odds, jnp.stack([before, offered]))
+    terms = (held * window.opinion).sum(-1) / held.sum(-1)
+    return jnp.where((before != offered).any(-1), terms[1] / terms[0], 1)
 
 
 def _walk(
-    window: PerState, q: Array, moving: Array, uniforms: Array, backward: Array
+    window: PerState, odds: Array, moving: Array, uniforms: Array, backward: Array
 ) -> tuple[Array, _Path, Array]:
     """Stage 1. Returns the option that each pair ends with, the path, and each step's gain."""
     actions = moving.shape[1]
@@ -173,7 +186,7 @@ def _walk(
         action = jnp.where(backward, actions - 1 - index % actions, index % actions)
         here = moving & (jnp.arange(actions) == action)
         offered = jnp.where(here, 1 + index // actions, held)
-        gain = _gain(window, q, held, offered)
+        gain = _gain(window, odds, held, offered)
         taken = uniform < gain
         return jnp.where(taken[:, None], offered, held), (_Path(held, offered, taken), gain)
 
@@ -216,7 +229,7 @@ def _move_batch(
     old, (coin, uniform) = point.optimum, noise.batches[start]
     q = q_under(old.value)
     offers = _cut(noise.offers, first, plan.states, 1)
-    held, path, gain = _walk(window, q, moving, offers, coin < 0.5)
+    held, path, gain = _walk(window, _odds(window, q), moving, offers, coin < 0.5)
 
     by_edge = local.spread(held)
     rows: Rows = jax.tree.map(lambda options: _held(options, by_edge), options)
@@ -229,7 +242,7 @@ def _move_batch(
     new = policy_iteration(mdp, probability, all_rewards, guess, stale)
 
     log_tilt = plan.coupling.log_tilt_at(new.q)
-    backward = _gain(window, q_under(new.value), path.before, path.offered)
+    backward = _gain(window, _odds(window, q_under(new.value)), path.before, path.offered)
     ratio = log_tilt - point.log_tilt + _log_path_ratio(path.taken, gain, backward)
     accept = jnp.log(uniform) < ratio
     rows = _choose(accept, rows, jax.tree.map(lambda options: options[0], options))
