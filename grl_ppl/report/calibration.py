@@ -16,9 +16,10 @@ from grl_ppl.checks.verdict import Verdict, worst
 from grl_ppl.errors import InputError, unknown, whole_number
 from grl_ppl.files import staged
 from grl_ppl.problem.problem import Problem, require_problem
+from grl_ppl.report.check_words import SUBJECTS
 from grl_ppl.report.data import Data, plain
 from grl_ppl.report.export import write_json, write_table, write_tree
-from grl_ppl.report.sections import SUBJECTS, sections
+from grl_ppl.report.sections import sections
 from grl_ppl.report.text import as_text
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Calibration:
         return xr.DataTree.from_dict({"prior_sbc": dataset})
 
     def plot(self, subject: Subject | None = None, most: int = 4) -> "Figure":
-        """ArviZ's ECDF plot of the `most` least uniform quantities; by default of subject one."""
+        """ArviZ's ECDF plot of a subject's least uniform quantities; by default the first's."""
         from grl_ppl.report.plots import plot_ranks  # Matplotlib is slow to import.
 
         found = {str(ranks.subject): ranks for ranks in self.results}

@@ -7,7 +7,7 @@ from io import BytesIO
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
-from grl_ppl.report.sections import Section
+from grl_ppl.report.phrases import Section
 
 
 def _png(figure: Figure) -> str:

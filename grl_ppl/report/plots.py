@@ -142,11 +142,11 @@ def plot_chains(draws: Draws) -> tuple[Figure, Figure]:
 def plot_ranks(ranks: Ranks, most: int) -> Figure:
     """ArviZ's ECDF plot of the least uniform quantities. It marks those that fail."""
     chosen = np.argsort(ranks.p_values)[:most]
-    labels, positions = (
-        [figures.short(ranks.labels[i]) for i in chosen],
-        ranks.positions[None, :, chosen],
+    labels = [f"{figures.short(ranks.labels[i])}\np = {ranks.p_values[i]:.1g}" for i in chosen]
+    options = {"envelope_prob": 1 - ranks.limit, "visuals": {"p_value_text": False}}
+    return _by_arviz(
+        plot_ecdf_pit, "prior_sbc", ranks.positions[None][..., chosen], labels, **options
     )
-    return _by_arviz(plot_ecdf_pit, "prior_sbc", positions, labels, envelope_prob=1 - ranks.limit)
 
 
 def _by_arviz(plot: Any, group: str, values: Floats, labels: list[str], **options: Any) -> Figure:
@@ -190,4 +190,4 @@ def report_plots(findings: Findings) -> Iterator[tuple[str, Figure]]:
     if draws.sample.sampler != "direct":
         traces, ranks = plot_chains(draws)
         yield "The start of each chain, for the slowest parameters. Chains should overlap.", traces
-        yield "Each chain's ranks among all draws, less a uniform's. Near 0 is healthy.", ranks
+        yield "Each chain's ranks among all draws. A tiny p-value means that chains differ.", ranks

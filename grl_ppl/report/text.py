@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from grl_ppl.errors import printable
-from grl_ppl.report.sections import Section
+from grl_ppl.report.phrases import Section
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 

@@ -1,0 +1,168 @@
+"""What a summary says about the checks."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from grl_ppl.errors import listing
+from grl_ppl.report.data import Data
+from grl_ppl.report.phrases import MOST_ROWS, Section, counted
+
+_BELIEFS = {
+    "refitted": "fitted after the log",
+    "updated": "fitted before, then updated",
+    "without_expert": "ignoring the expert",
+}
+
+
+def _drift(data: Data) -> Iterator[str]:
+    if "drift" not in data:
+        return
+    error = data["drift"]["mean_error"]
+    distance = (
+        f"about {error:.2f} standard deviations" if error is not None else "too far to measure"
+    )
+    yield f"After the update its worst mean was {distance} from the exact posterior's."
+    if data["refitted"]:
+        yield "It was then fitted again, to all that it has seen."
+    elif data["drift"]["drifted"]:
+        yield "That is rough, and it was not fitted again."
+
+
+def about_belief(data: Data) -> Iterator[Section]:
+    """How good the closed form is."""
+    if not (belief := data.get("belief")):
+        return
+    if belief["exact"]:
+        yield Section("The closed-form belief", ["It is the conjugate posterior, exactly."])
+        return
+    size = (
+        f"It is a mixture ({belief['method']}) with {counted(belief['blocks'], 'block')} of up to "
+        f"{counted(belief['most_components'], 'component')}."
+    )
+    if "fit_check" not in data:
+        advice = "It approximates the posterior: grl check measures how well."
+        yield Section("The closed-form belief", [size, *_drift(data), advice])
+        return
+    rows = [
+        [
+            _BELIEFS[name],
+            fit["grade"],
+            f"{fit['mean_error']:.2f} sd",
+            f"{fit['sd_error']:.0%}",
+            f"{fit['p_best_error']:.2f}",
+        ]
+        for name, fit in data["fit_check"].items()
+        if name != "updated" or data["problem"]["transitions_seen"]
+    ]
+    header = ["belief", "grade", "mean", "sd", "P(best)"]
+    yield Section("The closed-form belief", [size, "Its worst errors:"], header, rows)
+
+
+def about_sensitivity(data: Data, *, in_full: bool) -> Iterator[Section]:
+    """What other settings would change."""
+    if not (variations := data.get("sensitivity")):
+        return
+    sentences = []
+    for setting, group in groupby(variations, lambda variation: variation["setting"]):
+        both = list(group)
+        found = [
+            f"{v['change']}, the effect was not computed"
+            if v["mean_shift"] is None
+            else f"{v['change']}, the action changes in {listing(v['changed'])}"
+            for v in both
+            if v["changed"] or v["mean_shift"] is None
+        ]
+        changes = " or ".join(variation["change"] for variation in both)
+        result = "; ".join(found) or f"{changes}, no recommended action changes"
+        sentences.append(f"With the {setting} {result}.")
+    # Many opinions about one shared row each count as evidence, so the temperature matters there.
+    crowded = data["problem"]["opinions"] > 1 and any("shared" in p for p in data["parameters"])
+    rows = [
+        [v["setting"], v["change"], f"{v['mean_shift']:.2f} sd", f"{v['p_best_shift']:.2f}"]
+        for v in variations
+        if v["mean_shift"] is not None and (in_full or (crowded and v["setting"] == "temperature"))
+    ]
+    header = ["setting", "change", "largest move of a mean", "of P(best)"]
+    yield Section("Sensitivity", sentences, header, rows)
+
+
+def about_the_log(data: Data, *, in_full: bool) -> Iterator[Section]:
+    """Whether the model suits the data."""
+    if not data["problem"]["transitions_seen"] or "predictive_check" not in data:
+        return
+    pairs, markov, loo = data["predictive_check"], data["markov_check"], data["leave_one_out"]
+    sentences = []
+    if misfits := [pair["label"] for pair in pairs if pair["misfit"]]:
+        sentences.append(
+            f"The model does not predict the counts from {listing(misfits)}: a known or shared "
+            "row is wrong there, or a prior is too sure."
+        )
+    elif pairs:
+        sentences.append(f"The counts from all {len(pairs):,} rows seen are as the model predicts.")
+    if not markov:
+        sentences.append("Whether the previous state matters could not be tested on this log.")
+    elif markov["dependent"]:
+        sentences.append(
+            f"Transitions depend on the previous state (p = {markov['p_value']:.3f}), most of all "
+            f"from {markov['label']}. The states may leave out something that matters."
+        )
+    else:
+        sentences.append(
+            f"There is no sign that the previous state matters (p = {markov['p_value']:.2f})."
+        )
+    if loo and loo["transitions"]:
+        gain, error = loo["with_expert"] - loo["without_expert"], loo["standard_error"]
+        effect = "better" if gain > 0 else "worse"
+        effect = effect if abs(gain) > max(2 * error, 2) else "about as well"
+        sentences.append(
+            f"Left out one at a time, transitions are predicted {effect} with the expert "
+            f"({gain:+.2f} ± {error:.2f} in log probability)."
+        )
+    if loo and loo["unreliable"]:
+        sentences.append(
+            f"{counted(loo['unreliable'], 'transition')} could not be left out reliably."
+        )
+    rows = [[p["label"], f"{p['seen']:,.0f}", f"{p['p_value']:.2g}"] for p in pairs[:MOST_ROWS]]
+    header = ["row", "seen", "predictive p-value"]
+    yield Section("The model against the log", sentences, header, rows if in_full else [])
+
+
+SUBJECTS = {
+    "sampler": "the default sampler",
+    "nuts": "NUTS",
+    "update": "the closed-form update",
+    "belief": "the fitted belief",
+}
+
+
+def about_calibration(data: Data) -> Section:
+    """The verdict of each subject."""
+    sentences = [
+        f"{counted(data['replicates'], 'world')} drawn from the prior, each with "
+        f"{counted(data['observations'], 'observation')} of every row. Right inference ranks a "
+        "world uniformly among its posterior draws."
+    ]
+    if data["prior_draws"] == "nuts":
+        sentences.append(
+            "The worlds come from NUTS, as exact draws by rejection were out of reach."
+        )
+    rows = []
+    for subject, result in data["calibration"].items():
+        name, verdict, worst = SUBJECTS[subject], result["verdict"], result["worst"]
+        if subject == "belief" and verdict == "fail":
+            verdict = "rough"
+            sentences.append("The fitted belief is an approximation, so it does not fail the run.")
+        if verdict == "inconclusive":
+            sentences.append(f"The draws of {name} stayed too correlated to be ranked.")
+        name += f" ({result['sampler']})" * (subject == "sampler")
+        rows.append(
+            [
+                name,
+                verdict,
+                worst,
+                f"{result['p_values'][worst] or 0:.1g}",
+                f"{result['limit']:.1g}",
+            ]
+        )
+    header = ["calibration of", "verdict", "least uniform", "p-value", "limit"]
+    return Section(f"{data['name']}: {data['verdict']}", sentences, header, rows)

@@ -1,0 +1,46 @@
+"""A section of a summary, and the ways in which numbers are put into words."""
+
+import math
+from collections.abc import Sized
+from dataclasses import dataclass, field
+
+from grl_ppl.report.data import Data
+
+MOST_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Section:
+    """Plain text throughout: whoever shows it must escape it."""
+
+    title: str
+    sentences: list[str]
+    header: list[str] = field(default_factory=list)
+    rows: list[list[str]] = field(default_factory=list)
+
+
+def counted(number: float, noun: str) -> str:
+    """`3 states`, `1 state`."""
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def chance(p: float) -> str:
+    """Draws never show that something is certain."""
+    return ">0.99" if p > 0.995 else "<0.01" if p < 0.005 else f"{p:.2f}"
+
+
+def rounded(spread: float, *values: float) -> list[str]:
+    """With the digits that a spread of this size leaves meaningful."""
+    size = max(abs(value) for value in values)
+    if spread <= 1e-9 * size or size == 0 or not 1e-4 < size < 1e9:
+        return [f"{value:.4g}" if spread > 1e-3 * size else f"{value:.7g}" for value in values]
+    digits = min(max(1 - math.floor(math.log10(spread)), 0), 9)
+    return [f"{value:.{digits}f}" for value in values]
+
+
+def part_shown(rows: Sized, everything: list[Data], which: str) -> list[str]:
+    """A sentence, if a table has only some of the rows."""
+    cut = len(rows) < len(everything)
+    return [
+        f"The {which} {len(rows)} of {len(everything):,} are shown; the saved summary has all."
+    ] * cut

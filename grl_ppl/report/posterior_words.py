@@ -1,0 +1,178 @@
+"""What a summary says about the posterior."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import groupby
+
+from grl_ppl.errors import listing
+from grl_ppl.report.data import Data
+from grl_ppl.report.phrases import MOST_ROWS, Section, chance, part_shown, rounded
+
+SURE = 0.9
+"""Below this probability of being best, a recommendation is called uncertain."""
+FEW_STATES = 16
+NOISE = 0.03
+"""A lead in that probability which Monte Carlo error could explain."""
+
+
+def _value(state: Data) -> str:
+    low, high, mean = state["value_q05"], state["value_q95"], state["value"]
+    centre = state["value_median"] if mean is None else mean
+    shown = rounded((high - low) / 3, centre, low, high)
+    interval = "" if shown[1] == shown[2] else f" ({shown[1]} to {shown[2]})"
+    return f"{'median ' if mean is None else ''}{shown[0]}{interval}"
+
+
+def _sureness(state: Data) -> float:
+    return float(state["p_best"][state["action"]])
+
+
+def _recommended(p_best: dict[str, float]) -> str:
+    """Every action that is as likely to be best as the likeliest."""
+    return " or ".join(a for a, p in p_best.items() if p >= max(p_best.values()) - 1e-9)
+
+
+def _action(state: Data) -> str:
+    tied = [a for a, p in state["p_best"].items() if p >= _sureness(state) - 1e-9]
+    tied.remove(state["action"])
+    return f"{state['action']} (tied: {listing(tied, 3)})" if tied else str(state["action"])
+
+
+def _state_table(data: Data, states: list[Data]) -> tuple[list[str], list[list[str]]]:
+    columns: dict[str, Callable[[Data], str]] = {"state": lambda s: s["state"]}
+    if data["problem"]["actions"]:
+        columns["action"] = _action
+        columns["P(best)"] = lambda s: chance(_sureness(s))
+    if data["problem"]["opinions"]:
+        columns["without expert"] = lambda s: chance(s["p_best_without_expert"][s["action"]])
+    columns["value (90% interval)"] = _value
+    return list(columns), [[cell(state) for cell in columns.values()] for state in states]
+
+
+def about_decisions(data: Data, *, in_full: bool) -> Iterator[Section]:
+    """What to do in each state, or a plain chain's values."""
+    states = [state for state in data["states"] if not state["terminal"]]
+    if data["problem"]["discount"] is None or not states:
+        return
+    title, sentences, which, chosen = "Values", [], "first", states[:FEW_STATES]
+    runs = []
+    if data["problem"]["actions"]:
+        title, unsure = "What to do", sum(_sureness(state) < SURE for state in states)
+        sentences.append(
+            f"The best action is uncertain (below {SURE}) in {unsure} of {len(states)} states."
+            if unsure
+            else f"In every state, one action is best with probability {SURE} or more."
+        )
+        if len(states) > FEW_STATES:
+            which, chosen = "least certain", sorted(states, key=_sureness)[:FEW_STATES]
+            runs = [
+                [*run] for _, run in groupby(states, lambda s: (s["action"], _sureness(s) < SURE))
+            ]
+    if any(state["value"] is None for state in states):
+        sentences.append("Where a median is given, the value's mean may well be infinite.")
+    if 0 < len(runs) <= FEW_STATES:
+        spans = [" to ".join(dict.fromkeys([run[0]["state"], run[-1]["state"]])) for run in runs]
+        rows = [
+            [span, run[0]["action"], chance(min(map(_sureness, run)))]
+            for span, run in zip(spans, runs, strict=True)
+        ]
+        yield Section(title, sentences, ["states", "action", "least P(best)"], rows)
+    else:
+        yield Section(
+            title, sentences + part_shown(chosen, states, which), *_state_table(data, chosen)
+        )
+    if in_full and len(states) > FEW_STATES:
+        chosen = states[:MOST_ROWS]
+        yield Section(
+            "Every state", part_shown(chosen, states, "first"), *_state_table(data, chosen)
+        )
+
+
+def _shift(parameter: Data) -> float:
+    moved = abs(parameter["mean"] - parameter.get("mean_without_expert", parameter["mean"]))
+    return float(moved / parameter["sd_without_expert"]) if moved else 0.0
+
+
+def _lead(p_best: dict[str, float], over: str) -> float:
+    return max(p_best.values()) - p_best[over]
+
+
+def about_expert(data: Data, most: int) -> Iterator[Section]:
+    """What the opinions changed, and how they fare against the log."""
+    if not data["problem"]["opinions"]:
+        return
+    states = [state for state in data["states"] if state["action"] is not None]
+    turned = [
+        state["state"]
+        for state in states
+        if _lead(state["p_best_without_expert"], state["action"]) > NOISE
+    ]
+    sentences = [
+        f"The opinions change the recommended action in {listing(turned)}."
+        if turned
+        else "The opinions change no recommended action."
+    ]
+    noise = 4 / math.sqrt(data["health"]["posterior"]["ess"] or 1)
+    if data["parameters"] and _shift(moved := max(data["parameters"], key=_shift)) > noise:
+        before, after = rounded(moved["sd"], moved["mean_without_expert"], moved["mean"])
+        sentences.append(
+            f"They move {moved['label']} most, from {before} to {after} "
+            f"({_shift(moved):.2f} standard deviations)."
+        )
+    total = data["expert_evidence"]
+    versus = "better than" if total > 0.1 else "no better than"
+    sentences.append(
+        f"Judged by the prior and the log, the expert does {versus} chance: the evidence is "
+        f"{total:+.2f}, and chance is 0."
+    )
+    if data["problem"]["coupling"] == "per_state" and data["parameters"]:
+        pairs = zip(data["states"], data["temperature"], strict=True)
+        if inert := [state["state"] for state, t in pairs if t is None and state["expert_action"]]:
+            sentences.append(
+                f"The opinions in {listing(inert)} say nothing about the transitions: no unknown "
+                "row bears on the choice there."
+            )
+    conflicts = sorted((s for s in states if s["conflict"]), key=lambda s: s["expert_evidence"])
+    for state in conflicts[:5]:
+        sentences.append(
+            f"Conflict in {state['state']}: the expert says {state['expert_action']}, but the "
+            f"prior and the log favour {_recommended(state['p_best_without_expert'])}, and expect "
+            f"the expert's choice to lose {state['expert_loss']:.3g}."
+        )
+    if len(conflicts) > 5:
+        sentences.append(f"More conflicts: {listing([state['state'] for state in conflicts[5:]])}.")
+    sentences += ["No conflicts."] * (not conflicts)
+    advised = sorted((s for s in states if s["expert_action"]), key=lambda s: s["expert_evidence"])
+    rows = [
+        [
+            s["state"],
+            s["expert_action"],
+            f"{s['expert_evidence']:+.2f}{' conflict' * s['conflict']}",
+        ]
+        for s in advised[:most]
+    ]
+    sentences += part_shown(rows, advised, "weakest")
+    yield Section("What the expert added", sentences, ["state", "expert says", "evidence"], rows)
+
+
+def about_transitions(data: Data, most: int) -> Iterator[Section]:
+    """The moments of θ."""
+    parameters = data["parameters"]
+    if not parameters:
+        return
+    chosen, which = parameters[:most], "first"
+    if len(parameters) > most and any(map(_shift, parameters)):
+        chosen, which = sorted(parameters, key=_shift, reverse=True)[: most // 2], "most moved"
+    rows = [
+        [
+            entry["label"],
+            f"{entry['count']:,.0f}",
+            *rounded(entry["sd"], entry["mean"], entry["sd"]),
+        ]
+        for entry in chosen
+    ]
+    approximate = "states" not in data and not data["belief"]["exact"]
+    title = "The belief's own moments" if approximate else "Transition probabilities"
+    yield Section(
+        title, part_shown(rows, parameters, which), ["outcome", "seen", "mean", "sd"], rows
+    )
