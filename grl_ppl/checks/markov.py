@@ -37,16 +37,24 @@ class MarkovTest:
 def _history(counts: Counts) -> sparse.csr_array | None:
     """(E, S) how often each edge was taken just after each state, in rows that chain.
 
-    In a sorted log, rows chain by accident and in a pattern, so it has no history.
+    Rows that chain only by accident give no history: those of a sorted log, and those of one that
+    is shuffled or interleaves many runs.
     """
     mdp, steps = counts.problem.mdp, counts.steps
-    if steps is None:
+    if steps is None or len(steps) < 2:
         return None
     state, next_state = mdp.state[steps], mdp.next_state[steps]
     for column in mdp.pair[steps], next_state:
         if np.count_nonzero(np.diff(column)) < np.count_nonzero(np.bincount(column)):
             return None
-    later = 1 + np.flatnonzero(state[1:] == next_state[:-1])
+    forward, backward = state[1:] == next_state[:-1], state[:-1] == next_state[1:]
+    if backward.sum() > forward.sum():  # The newest row comes first.
+        steps, state, forward = steps[::-1], state[::-1], backward[::-1]
+    shares = (np.bincount(each, minlength=mdp.shape[0]) / len(each) for each in (state, next_state))
+    chance = np.dot(*shares)
+    if forward.mean() < chance + (1 - chance) / 4:
+        return None
+    later = 1 + np.flatnonzero(forward)
     cells, shape = (steps[later], state[later - 1]), (len(mdp.state), mdp.shape[0])
     return sparse.csr_array((np.ones(len(later)), cells), shape=shape)
 

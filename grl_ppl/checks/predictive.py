@@ -16,10 +16,7 @@ from grl_ppl.sampling.draws import Draws, pooled
 
 FALSE_ALARMS = 0.01
 """Over all the pairs of a model that is right."""
-REPLICATES = 500
-MOST_REPLICATES = 200_000
-MOST_REFINED = 20
-"""How many of the smallest p-values get the replicates that it takes to tell them from 0."""
+REPLICATES = 500, 5000, 30_000, 200_000
 
 
 @dataclass(frozen=True)
@@ -53,14 +50,14 @@ def check_pairs(draws: Draws, rng: np.random.Generator) -> list[PairFit]:
     problem, mdp = draws.problem, draws.problem.mdp
     seen = mdp.sum_by_pair(np.round(draws.counts.by_edge))
     pairs = np.argwhere((seen > 0) & (mdp.sum_by_pair(np.ones(len(mdp.state))) > 1)).tolist()
-    edges = [problem.edges_of(*pair) for pair in pairs]
-    p_values = np.array([_p_value(draws, each, rng, REPLICATES) for each in edges])
-    limit = FALSE_ALARMS / max(len(pairs), 1)
-    replicates = min(int(20 / limit), MOST_REPLICATES)
-    for i in np.argsort(p_values)[:MOST_REFINED]:
-        if p_values[i] < 0.02:
-            p_values[i] = _p_value(draws, edges[i], rng, replicates)
-    limit = max(limit, 1.5 / replicates)
+    limit = max(FALSE_ALARMS / max(len(pairs), 1), 1.5 / REPLICATES[-1])
+    p_values = np.ones(len(pairs))
+    for i, pair in enumerate(pairs):
+        # Only a small p-value needs many replicates, and only enough to tell it from the limit.
+        for replicates in REPLICATES:
+            p_values[i] = _p_value(draws, problem.edges_of(*pair), rng, replicates)
+            if p_values[i] > 10 / replicates or replicates > 10 / limit:
+                break
     return [
         PairFit(pairs[i][0], pairs[i][1], seen[*pairs[i]], p_values[i], bool(p_values[i] < limit))
         for i in np.argsort(p_values, kind="stable")

@@ -79,7 +79,7 @@ def _afresh(
     draws: Draws, problem: Problem, coupling: Coupling | None, rng: np.random.Generator
 ) -> Draws | None:
     """Healthy draws of the changed model, unless that would take too long or cannot be done."""
-    if len(problem.prior) > MOST_PARAMETERS_TO_RESAMPLE:
+    if len(problem.prior) > MOST_PARAMETERS_TO_RESAMPLE and not problem.is_conjugate:
         return None
     try:
         counts = as_counts(problem, draws.counts)

@@ -47,13 +47,12 @@ def read_log(log: str | os.PathLike[str] | pd.DataFrame, problem: Problem) -> Co
     columns, unused = _columns(source, table, problem)
     count = _counts(columns.pop("count"), place) if "count" in columns else None
     codes, distinct = _transitions(problem, columns, place)
-    # R calls its counts n or Freq. In a table of counts, no transition stands twice.
-    lookalikes = [name for name in unused if _tidy(name) in _LIKE_COUNT]
-    if lookalikes and count is None and len(distinct[0]) == len(codes) > 0:
-        raise InputError(
-            f"{source}: the column {lookalikes[0]!r} looks like counts, and would not be read. "
-            "Name it 'count' if it is, and something else if it is not."
-        )
+    for name, column in table.items() if count is None else ():
+        if _tidy(name) in _LIKE_COUNT and _could_count(column, len(distinct[0]) == len(codes)):
+            raise InputError(
+                f"{source}: the column {name!r} looks like counts, and would not be read. Name it "
+                "'count' if it is, and something else if it is not."
+            )
 
     def first_place(code: int) -> str:
         return place(int(np.argmax((codes == code) & (True if count is None else count > 0))))
@@ -63,6 +62,12 @@ def read_log(log: str | os.PathLike[str] | pd.DataFrame, problem: Problem) -> Co
     if count is not None and (count != 1).any():
         return counts
     return replace(counts, steps=problem.find_edges(*distinct)[0].astype(np.int32)[codes])
+
+
+def _could_count(column: pd.Series, each_once: bool) -> bool:
+    """R calls its counts n or Freq, but in a log that repeats itself n may number the steps."""
+    values = pd.to_numeric(column, errors="coerce").to_numpy(float)
+    return bool((values > 1).any() and (each_once or np.mean(np.diff(values) == 1) < 0.5))
 
 
 def _tidy(name: object) -> str:

@@ -38,8 +38,9 @@ class Calibration:
 
     @property
     def verdict(self) -> Verdict:
-        """Of everything that should be exact. The fitted belief is only measured."""
-        return worst(*(ranks.verdict for ranks in self.results if ranks.subject != "belief"))
+        """Of everything that should be exact. The fitted belief counts only on its own."""
+        exact = [ranks for ranks in self.results if ranks.subject != "belief"]
+        return worst(*(ranks.verdict for ranks in exact or self.results))
 
     @property
     def table(self) -> pd.DataFrame:

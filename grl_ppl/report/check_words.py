@@ -73,7 +73,7 @@ def about_sensitivity(data: Data, *, in_full: bool) -> Iterator[Section]:
             if v["changed"] or v["mean_shift"] is None
         ]
         changes = " or ".join(variation["change"] for variation in both)
-        result = "; ".join(found) or f"{changes}, no recommended action changes"
+        result = "; ".join(found) or f"{changes}, no recommended action clearly changes"
         sentences.append(f"With the {setting} {result}.")
     # Many opinions about one shared row each count as evidence, so the temperature matters there.
     crowded = data["problem"]["opinions"] > 1 and any("shared" in p for p in data["parameters"])
@@ -149,7 +149,7 @@ def about_calibration(data: Data) -> Section:
     rows = []
     for subject, result in data["calibration"].items():
         name, verdict, worst = SUBJECTS[subject], result["verdict"], result["worst"]
-        if subject == "belief" and verdict == "fail":
+        if subject == "belief" and verdict == "fail" and len(data["calibration"]) > 1:
             verdict = "rough"
             sentences.append("The fitted belief is an approximation, so it does not fail the run.")
         if verdict == "inconclusive":

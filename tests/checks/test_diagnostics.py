@@ -74,3 +74,25 @@ def test_leave_one_out_equals_refitting_without_each_transition():
     # 19 terms, each the log of a mean with a relative error under 0.5 / sqrt(10,000).
     assert found.with_expert == pytest.approx(with_expert, abs=oracles.Z * 0.005 * 19**0.5)
     assert (found.transitions, found.unreliable) == (19, 0)
+
+
+def test_a_reversed_log_is_turned_round_and_an_interleaved_one_is_not_tested():
+    rng = np.random.default_rng(0)
+    log = walk(rng, 0)
+    both = [
+        check_markov(grl.read_log(rows, CHAIN), np.random.default_rng(1))
+        for rows in (log, log[::-1])
+    ]
+    assert both[0] == both[1]
+    by_date = pd.concat([walk(rng, 0.5) for _ in range(10)]).sort_index(kind="stable")
+    assert check_markov(grl.read_log(by_date, CHAIN), rng) is None
+
+
+def test_every_wrong_row_is_named():
+    rows = {s: {"known": {0: 0.5, 1: 0.5}} for s in range(40)}
+    problem, counts = grl.Problem.from_dict({"states": 40, "transitions": rows}), np.zeros((40, 40))
+    counts[:, 0] = 100
+    assert (
+        sum(p.misfit for p in check_pairs(posterior(problem, counts), np.random.default_rng(0)))
+        == 40
+    )

@@ -21,6 +21,7 @@ def test_a_right_update_passes(two_state, scale):
     counts = np.asarray(two_state.counts) * max(1, scale // 10)
     result = grl.check_update(mixture_belief(two_state, scale), counts)
     assert (result.identity.verdict, result.sampling.verdict) == ("pass", "pass"), result
+    assert "float32" not in result.identity.message
 
 
 @pytest.mark.parametrize("scale", [0.02, 3, 1e6])

@@ -157,3 +157,36 @@ def test_a_belief_can_be_claimed_for_our_own_model(two_state):
 def test_bad_input(model, claim, message):
     with pytest.raises(grl.InputError, match=message):
         grl.validate_update(model, lambda _: claim, Y)
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        np.column_stack([np.ones(31), np.arange(1990.0, 2021)]),
+        jnp.asarray(np.random.default_rng(0).normal(size=(31, 2)), jnp.float32),
+    ],
+    ids=["ill-conditioned", "float32 global"],
+)
+def test_regression_passes_and_a_wrong_noise_fails(design):
+    def model(y):
+        weights = numpyro.sample("w", dist.Normal(np.zeros(2), 10.0).to_event(1))
+        numpyro.sample("y", dist.Normal(design @ weights, 0.1), obs=y)
+
+    def closed_form(y, variance=0.01):
+        covariance = np.linalg.inv(
+            np.asarray(design.T @ design, float) / variance + np.eye(2) / 100
+        )
+        mean = covariance @ np.asarray(design.T @ y) / variance
+        return {"w": dist.MultivariateNormal(mean, (covariance + covariance.T) / 2)}
+
+    y = np.asarray(design, float) @ [1, 0.01] + np.random.default_rng(1).normal(0, 0.1, 31)
+    assert grl.validate_update(model, closed_form, y).identity.verdict == "pass"
+    assert grl.validate_update(model, lambda y: closed_form(y, 0.011), y).verdict == "fail"
+
+
+def test_float32_hidden_in_the_closed_form_is_not_blamed():
+    y = np.random.default_rng(0).normal(size=10)
+    result = grl.validate_update(
+        updates.gauge, lambda y: updates.gauge_update(y.astype(np.float32).astype(float)), y
+    )
+    assert result.verdict == "inconclusive"

@@ -20,6 +20,7 @@ def read(tmp_path):
     "text",
     [
         HEADER + "0,a,1,2\n3,b,4,1\n",
+        "n,state,action,next_state\n1,0,a,1\n2,3,b,4\n3,0,a,1",
         "state,action,next_state\n0,a,1\n3,b,4\n0,a,1",
         "\ufeffNext State,note,Action,STATE,Count\r\n1,x,a,0,2\r\n\r\n,,,,\r\n4,,b,3,1\r\n",
         HEADER + '0.0, a ,"1",2.0\n3,b,4,1\n0,a,4,0\n',
@@ -59,6 +60,7 @@ def test_frames_arrays_and_other_problems_counts_agree(read):
         ("state,action\n0,a\n", "no column 'next_state'"),
         ("state,action,next_state,Freq\n0,a,1,7\n", "'Freq' looks like counts"),
         ('state,action,next_state,x\n0,a,1,"5\n0,a,1,\n0,a,1,6" x\n', "row 2: a quotation mark"),
+        ("state,action,next_state,n\n0,a,1,40\n0,a,1,60\n", "'n' looks like counts"),
         ("", "empty"),
     ],
 )

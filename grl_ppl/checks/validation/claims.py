@@ -156,6 +156,16 @@ class Claims:
                 label = f"{place or _indexed(site, at)}, component {component}"
                 yield site, label, np.moveaxis(shares, 0, -1)[*at, component]
 
+    def conditioning(self) -> float:
+        """By how much inverting a claimed covariance can have magnified rounding errors."""
+        conditions = [1.0]
+        for part in (p for claim in self.box.content.values() for p in _parts(claim)):
+            if "scale_tril" in vars(part):
+                root = np.asarray(part.scale_tril, float)
+                unit = root / np.linalg.norm(root, axis=-1, keepdims=True)
+                conditions.append(np.max(np.linalg.cond(unit)) ** 2)
+        return float(max(conditions))
+
     def largest_log_gamma(self) -> float:
         """The size of the largest log-gamma term in the claimed densities."""
         totals = [np.ones(1)]

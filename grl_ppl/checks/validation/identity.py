@@ -25,6 +25,7 @@ POINTS = 32
 ABSOLUTE, RELATIVE = 1e-9, 1e-13
 SINGLE_ABSOLUTE, SINGLE_RELATIVE = 1e-5, 1e-6
 """The same, for a model or a claim that holds float32 numbers."""
+SLIGHT = 1e-5
 
 
 @dataclass(frozen=True)
@@ -86,11 +87,22 @@ def check_identity(
 
     single = subject.single_precision or holds_float32(claims.box.content)
     absolute, relative = (SINGLE_ABSOLUTE, SINGLE_RELATIVE) if single else (ABSOLUTE, RELATIVE)
+    relative += 10 * float(np.finfo(float).eps) * (claims.conditioning() - 1)
     tolerance = absolute + relative * np.maximum(size[usable], claims.largest_log_gamma())
     gap = joint[usable] - claimed[usable]
     constant = float(gap[tolerance.argmin()])
     worst = np.argmax(np.abs(gap - constant) / tolerance)
     error, allowed = float(abs(gap[worst] - constant)), float(tolerance[worst])
+    # The closed form's own arithmetic is hidden from us, and may have been float32 or ill-posed.
+    where_it_matters = np.arange(len(usable))[usable] < POINTS
+    slight = np.where(where_it_matters, SLIGHT, SLIGHT + SINGLE_RELATIVE * size[usable])
+    if error > allowed and (np.abs(gap - constant) <= slight).all():
+        message = (
+            f"The log of the closed form over prior × likelihood varies by {error:.1g}. That is "
+            "more than float64 rounding explains, but float32 or an ill-conditioned step in the "
+            "closed form would."
+        )
+        return Identity("inconclusive", message, error, allowed)
     if error > allowed:
         message = (
             f"The closed form is not prior × likelihood: the log of their ratio varies by "

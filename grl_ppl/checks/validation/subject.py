@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 from numpyro.infer import init_to_sample
@@ -57,6 +58,10 @@ def _widened(leaf: Any) -> Any:
     """Data made in single precision would otherwise drag the closed form down to it."""
     if isinstance(leaf, np.ndarray | jax.Array) and leaf.dtype.kind in "fi":
         return leaf.astype(np.float64 if leaf.dtype.kind == "f" else np.int64)
+    if isinstance(leaf, pd.Series):
+        return leaf.astype(np.float64) if leaf.dtype == np.float32 else leaf
+    if isinstance(leaf, pd.DataFrame):
+        return leaf.astype(dict.fromkeys(leaf.select_dtypes(np.float32).columns, np.float64))
     return leaf
 
 
@@ -78,7 +83,7 @@ class Subject:
     """The latent sites' names and shapes."""
     fingerprint: str
     single_precision: bool
-    """Whether any of the model's distributions holds float32 numbers."""
+    """Whether the model uses any float32 numbers."""
 
     def log_terms(self, data: Box, values: Values) -> Array:
         """The log density of each site, latent or observed."""
@@ -141,7 +146,8 @@ def _describe(model: Callable[[Any], Any], data: Box) -> Subject:
         raise InputError("model: there is no latent site. Give a model with one to infer.")
     values = {name: jax.ShapeDtypeStruct(shape, float) for name, shape in shapes.items()}
     program = jax.jit(partial(_log_terms, model), keep_unused=True).lower(data, values).as_text()
-    return Subject(model, tuple(shapes.items()), sha256(program.encode()).hexdigest(), any(singles))
+    single = any(singles) or "f32>" in program
+    return Subject(model, tuple(shapes.items()), sha256(program.encode()).hexdigest(), single)
 
 
 def examine(model: Callable[[Any], Any], data: Any) -> tuple[Subject, Box]:
