@@ -1,5 +1,6 @@
 """The exact posterior as a labelled DataTree, ready for ArviZ."""
 
+import math
 import warnings
 from typing import Any
 
@@ -15,6 +16,8 @@ from grl_ppl.sampling.draws import Draws, draw, pooled
 from grl_ppl.sampling.health import ATTEMPTS
 from grl_ppl.sampling.samplers import Method
 
+MOST_SPACING = 30
+
 
 @in_float64
 def sample(
@@ -29,16 +32,27 @@ def sample(
 
     `method="auto"` picks the fastest exact sampler, and `"nuts"` is NUTS in log space. The group
     `posterior` holds `theta` (parameter), `value` (state), and `q` and `pi` (state, action), each
-    after (chain, draw). Warns if the chains are not healthy.
+    after (chain, draw). Chains that diverge or mix slowly are run again, with shorter steps or
+    thinned; it warns if they are still not healthy.
     """
     chains, draws = whole_number("chains", chains, 1), whole_number("draws", draws, 1)
     rng, seen = generator(seed, "sample"), as_counts(problem, counts)
-    for attempt in range(ATTEMPTS):
-        result = draw(seen, rng, chains=chains, draws=draws, method=method, attempt=attempt)
-        if not np.any(result.sample.stats.get("diverging", False)):
+    diverged, spacing = 0, 1
+    for _ in range(ATTEMPTS):
+        options = {"attempt": diverged, "spacing": spacing}
+        result = draw(
+            seen, rng, chains=chains, draws=draws, method=method, coupling=None, **options
+        )
+        health = result.quick_health
+        if health.divergences:
+            diverged += 1
+        elif health.faults and health.ess < health.draws / 10 and spacing < MOST_SPACING:
+            # Rows can change often while a chain stays with one policy, as with a wrong expert.
+            spacing = min(spacing * math.ceil(health.draws / health.ess / 3), MOST_SPACING)
+        else:
             break
-    if result.sample.sampler != "direct" and (faults := result.quick_health.faults):
-        warnings.warn(f"Do not rely on these draws: {'; '.join(faults)}.", stacklevel=3)
+    if result.sample.sampler != "direct" and health.faults:
+        warnings.warn(f"Do not rely on these draws: {'; '.join(health.faults)}.", stacklevel=3)
     return as_tree(result, seed)
 
 

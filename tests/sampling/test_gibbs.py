@@ -61,11 +61,16 @@ import jax
 jax.config.update("jax_num_cpu_devices", 2)
 import numpy as np, grl_ppl as grl
 from grl_ppl.sampling import chains
+compile_, spread = chains.Chains._compile, []
+def watched(self, inputs):
+    spread.append(len(jax.tree.leaves(self._states)[0].addressable_shards))
+    return compile_(self, inputs)
+chains.Chains._compile = watched
 problem = grl.load_problem("two_state")
 trees = [grl.sample(problem, None, method, chains=3) for method in ("auto", "nuts")]
 np.save({str(tmp_path / "theta.npy")!r}, [tree["posterior"]["theta"] for tree in trees])
 assert grl.calibrate(problem, 101, subjects=["sampler"]).verdict == "pass"
-assert chains._sharded._cache_size() >= 3
+assert len(spread) >= 3 and set(spread) == {{2}}
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     here = oracles.chain_mean(grl.sample(two_state, seed=1)["posterior"]["theta"])
