@@ -101,8 +101,7 @@ class Worlds:
         """Rank each world among its own chain of `sample`."""
         problem, rows = self.problem, self.problem.rows
         pick = generator(0, "quantities")
-        distinct = np.setdiff1d(np.arange(len(problem.prior)), rows.starts[rows.sizes == 2])
-        parameters = np.sort(pick.permutation(distinct)[:MOST_PARAMETERS])
+        parameters = np.sort(pick.permutation(rows.unmirrored)[:MOST_PARAMETERS])
         states = np.sort(pick.permutation(np.flatnonzero(~problem.mdp.ended))[:MOST_STATES])
         of_world = of_draws = None
         if problem.discount is not None:

@@ -50,6 +50,11 @@ class Groups:
     def _sorted(self) -> Ints:
         return np.arange(len(self.index))[self._order]
 
+    @property
+    def unmirrored(self) -> Ints:
+        """The entries of consecutive rows, less the first of each two, which mirrors the second."""
+        return np.setdiff1d(np.arange(len(self.index)), self.starts[self.sizes == 2])
+
     def members(self, groups: Ints | int) -> Ints:
         """The members of some groups, in order, in time that follows their number."""
         sizes, starts = np.atleast_1d(self.sizes[groups], self.starts[groups])

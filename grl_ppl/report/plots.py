@@ -26,9 +26,8 @@ MOST_ACTIONS = 9
 
 
 def _distinct(draws: Draws, interest: Floats, most: int) -> Ints:
-    """The most interesting parameters. The first of a row of two only mirrors the second."""
-    rows = draws.problem.rows
-    candidates = np.setdiff1d(np.arange(len(interest)), rows.starts[rows.sizes == 2])
+    """The most interesting parameters, of those that do not just mirror another."""
+    candidates = draws.problem.rows.unmirrored
     return np.sort(candidates[np.argsort(-interest[candidates], kind="stable")[:most]])
 
 

@@ -135,9 +135,13 @@ class Claims:
         return cls(box, draws, {n: chart for n, (chart, _) in charts.items()}, faithful, labels)
 
     @property
+    def _parts(self) -> list[Any]:
+        return [part for claim in self.box.content.values() for part in _parts(claim)]
+
+    @property
     def has_mixture(self) -> bool:
         """Whether chains could stick in one mode."""
-        return any(_is_mixture(p) for claim in self.box.content.values() for p in _parts(claim))
+        return any(map(_is_mixture, self._parts))
 
     def names(self, site: str) -> list[str]:
         """A label for each scalar of a site."""
@@ -159,7 +163,7 @@ class Claims:
     def conditioning(self) -> float:
         """By how much inverting a claimed covariance can have magnified rounding errors."""
         conditions = [1.0]
-        for part in (p for claim in self.box.content.values() for p in _parts(claim)):
+        for part in self._parts:
             if "scale_tril" in vars(part):
                 root = np.asarray(part.scale_tril, float)
                 unit = root / np.linalg.norm(root, axis=-1, keepdims=True)
@@ -169,7 +173,7 @@ class Claims:
     def largest_log_gamma(self) -> float:
         """The size of the largest log-gamma term in the claimed densities."""
         totals = [np.ones(1)]
-        for part in (p for claim in self.box.content.values() for p in _parts(claim)):
+        for part in self._parts:
             if isinstance(part, DirichletMixture):
                 totals.append(part.mixture.rows.sum(part.mixture.concentration))
             elif isinstance(part, dist.Dirichlet):
