@@ -111,9 +111,20 @@ class Given(NamedTuple):
     encoding: Annotated[
         str | None, typer.Option(metavar="NAME", help="Of a table not in Unicode or Windows-1252.")
     ] = None
+    interval: Annotated[
+        str | None,
+        typer.Option(metavar="LENGTH", help="Of one step: a number, or as in 1d, 6mo or 1y."),
+    ] = None
+    rows: Annotated[
+        str | None,
+        typer.Option(metavar="KIND", help="Of a log with uneven times: changes, visits or steps."),
+    ] = None
+    dates: Annotated[
+        str | None, typer.Option(metavar="ORDER", help="dmy, mdy or ymd, where in doubt.")
+    ] = None
 
 
-READING = "column", "sheet", "separator", "decimal", "encoding"
+READING = "column", "sheet", "separator", "decimal", "encoding", "interval", "rows", "dates"
 
 
 def sharing(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -39,6 +39,8 @@ class Counts:
     """What else of the log was not read, or might have been meant otherwise, in sentences."""
     stamps: tuple[Stamp, ...] = ()
     """Of the files that were counted."""
+    empty_log: str | None = None
+    """The name of the log, if it gave no transition."""
 
     @property
     def total(self) -> float:
@@ -127,6 +129,17 @@ def as_counts(problem: Problem, given: CountsLike) -> Counts:
     dense = numbers("counts", aligned(given, *axes), *shapes).reshape(shapes[0])
     s, a, n = np.nonzero(dense)
     return tally(problem, s, a, n, dense[s, a, n], lambda i: f"counts[{s[i]}, {a[i]}, {n[i]}]")
+
+
+def require_transitions(counts: Counts) -> Counts:
+    """A log that gave nothing was most likely misread, and a verdict on the prior would hide it."""
+    if counts.empty_log:
+        raise InputError(
+            f"{counts.empty_log}: this log gives no transition. {' '.join(counts.notes)} Check the "
+            "columns that name the states and the episodes. To go on without it, give no log, or "
+            "--no-log.".replace("  ", " ")
+        )
+    return counts
 
 
 def _moved(problem: Problem, counts: Counts) -> Counts:

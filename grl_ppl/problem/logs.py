@@ -10,20 +10,22 @@ import pandas as pd
 
 from grl_ppl.arrays import Floats
 from grl_ppl.errors import InputError
+from grl_ppl.logs.shapes import Log, read_transitions
+from grl_ppl.logs.tallies import counts_in, refuse_unread_counts
 from grl_ppl.problem.counts import MOST_COUNT, Counts, tally
 from grl_ppl.problem.logged_rewards import logged_rewards, refuse_unread_rewards
 from grl_ppl.problem.lookup import by_action, numbered, quick_types, refuse_data_above
 from grl_ppl.problem.problem import Problem, require_problem
-from grl_ppl.problem.shapes import Log, counts_in, read_transitions, refuse_unread_counts
 from grl_ppl.problem.stamps import stamp
 from grl_ppl.tables.reading import read
+from grl_ppl.tables.sheet import Sheet
 from grl_ppl.tables.table import TableLike, as_table
 
 
 def read_log(
     log: TableLike, problem: Problem, *, columns: Mapping[str, Any] | None = None
 ) -> Counts:
-    """Count the transitions in a file or a DataFrame: one a row, trajectories, or a matrix.
+    """Count the transitions in a file or a DataFrame, in any of the shapes in docs/logs.md.
 
     If the problem has unknown rewards, a `reward` or `cost` column is read too. `columns` gives
     the log's own names for ours, as in `{"state": "from"}`; a `Table` takes further options.
@@ -31,19 +33,21 @@ def read_log(
     require_problem(problem)
     table = as_table(log) if columns is None else replace(as_table(log), columns=columns)
     extras = ["action"] * bool(problem.actions) + ["reward", "cost"] * bool(problem.unknown_rewards)
-    return counted(read_transitions(table, extras, problem.states, quick_types(problem)), problem)
+    found = read_transitions(table, extras, problem.states, quick_types(problem), problem.interval)
+    return counted(found, problem)
 
 
 def counted(log: Log, problem: Problem) -> Counts:
     """The counts of a log that has been read."""
-    given, sheet, unused, starts = log
+    given, sheet, unused, starts, _ = log
     refuse_data_above(problem, given)
     if starts is not None and "next_state" not in given:
-        numbered(problem, given, ["state"])  # Also the states that no transition has.
+        # Also the states that no transition has.
+        numbered(problem, given.take(np.flatnonzero(~given.unseen("state"))), ["state"])
+        sheet = _until_terminal(problem, sheet)
     acts = len(problem.actions) > 1 or "action" in sheet
     codes, distinct = numbered(problem, sheet, ["state", *["action"] * acts, "next_state"])
     times = counts_in(sheet)
-    refuse_unread_counts(sheet, each_once=len(distinct[0]) == len(codes))
 
     def first_place(code: int) -> str:
         return sheet.place(int(np.argmax((codes == code) & (True if times is None else times > 0))))
@@ -52,9 +56,11 @@ def counted(log: Log, problem: Problem) -> Counts:
     counts = tally(problem, *distinct, seen, first_place)
     edges = problem.find_edges(*distinct)[0].astype(np.int32)[codes]
     refuse_unread_rewards(problem, given)
+    refuse_unread_counts(sheet, [sheet[r] for r in ("state", "action", "next_state") if r in sheet])
     rewards, unseen = logged_rewards(problem, sheet, edges, times)
-    steps = edges if starts is None else np.where(starts, ~edges, edges)
     in_order = times is None or (sheet is given and (times == 1).all())
+    in_order &= len(sheet) == len(log.transitions)
+    steps = np.where(starts, ~edges, edges) if in_order and starts is not None else edges
     counts = replace(
         counts,
         unused_columns=unused,
@@ -62,10 +68,19 @@ def counted(log: Log, problem: Problem) -> Counts:
         + (f"Rows that count as transitions, but give no reward: {unseen:,}.",) * (unseen > 0),
         steps=steps if in_order else None,
         rewards=rewards,
+        empty_log=None if counts.total else str(sheet.table),
     )
     if isinstance(sheet.table.source, pd.DataFrame | pd.Series) or not counts.total:
         return counts
     return replace(counts, stamps=(stamp(counts, Path(str(sheet.table)).name),))
+
+
+def _until_terminal(problem: Problem, sheet: Sheet) -> Sheet:
+    """A panel goes on listing the dead, which is no transition."""
+    if (goes_on := problem.available.any(1)).all():
+        return sheet
+    codes, (state, _, following) = numbered(problem, sheet, ["state", "next_state"])
+    return sheet.take(np.flatnonzero((goes_on[state] | (state != following))[codes]))
 
 
 def read_choices(choices: TableLike, problem: Problem) -> Floats:
@@ -74,7 +89,7 @@ def read_choices(choices: TableLike, problem: Problem) -> Floats:
     refuse_data_above(problem, sheet)
     sheet = by_action(problem, sheet, "count")
     codes, (state, action, _) = numbered(problem, sheet, ["state", "action"])
-    refuse_unread_counts(sheet, each_once=len(state) == len(codes))
+    refuse_unread_counts(sheet, [sheet["state"], sheet["action"]])
     state, action, times = state[codes], action[codes], counts_in(sheet)
     times = np.ones(len(codes)) if times is None else times
     for i in np.flatnonzero(

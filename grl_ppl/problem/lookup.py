@@ -57,7 +57,7 @@ def number(problem: Problem, kind: Kind, cell: Any) -> int:
     if not name.strip():
         lost = not isinstance(cell, str) and any(problem.has(kind, n) for n in ("NA", "None"))
         hint = " pandas reads NA and None as missing: give the file's path instead." * lost
-        raise InputError(f"the cell is empty. Fill it in, or remove the row.{hint}")
+        raise InputError(f"the cell is empty. Fill it in.{hint}")
     try:
         return problem.number(kind, name)
     except InputError as error:

@@ -65,6 +65,8 @@ class Problem:
     name: str = "problem"
     step_limit: int | None = None
     """After this many steps a simulated episode starts again. Values do not depend on it."""
+    interval: str | None = None
+    """The length of one step, such as `1y`, at which the times in a log are read."""
     unknown_rewards: Rewards | None = None
     """The prior over ρ, their K parameters. `mdp` then pays the prior mean."""
     features: tuple[str, ...] = ()

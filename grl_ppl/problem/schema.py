@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -21,6 +21,7 @@ from pydantic_core import ErrorDetails
 from grl_ppl.errors import unknown
 from grl_ppl.problem.problem import CouplingName
 from grl_ppl.problem.validation import Place, PlacedError, distinct
+from grl_ppl.tables.interval import Interval
 
 
 def _not_boolean(value: object) -> object:
@@ -31,6 +32,10 @@ def _not_boolean(value: object) -> object:
 
 def _as_text(value: object) -> object:
     return str(value) if isinstance(value, Integral) else value
+
+
+def _as_interval(value: object) -> str:
+    return str(Interval.parse(value))
 
 
 def _text_keys(value: object) -> object:
@@ -66,6 +71,9 @@ type OneOrBy[One, T] = Annotated[
 type OneOrLabels[One] = Annotated[
     Annotated[One, Tag("<scalar>")] | Annotated[list[Label], Tag("<list>")],
     Discriminator(_form_of_list),
+]
+type Length = Annotated[
+    str, BeforeValidator(_as_interval), WithJsonSchema({"type": ["string", "number"]})
 ]
 type Count = Annotated[int, Field(ge=1, le=10**15), BeforeValidator(_not_boolean)]
 type Names = OneOrLabels[Count]
@@ -205,6 +213,9 @@ class TableFile(_Section):
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    interval: Length | None = None
+    rows: Literal["changes", "visits", "steps"] | None = None
+    dates: Literal["dmy", "mdy", "ymd"] | None = None
 
 
 class Choices(TableFile):
@@ -280,6 +291,7 @@ class ProblemFile[Rows, Rewards, Outcomes, Priors](_Section):
     start: OneOrBy[Label, Weight] | None = None
     terminal: OneOrLabels[Label] = []
     step_limit: Count | None = None
+    interval: Length | None = None
     rewards: By[Rewards] | None = None
     costs: By[Rewards] | None = None
     unknown_rewards: UnknownRewards[Priors] | None = None

@@ -14,10 +14,12 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader
 
 from grl_ppl.errors import InputError, listing
+from grl_ppl.logs.shapes import Log, read_transitions
+from grl_ppl.logs.tallies import counts_in
+from grl_ppl.problem.counts import require_transitions
 from grl_ppl.problem.from_dict import from_dict
 from grl_ppl.problem.logs import counted
 from grl_ppl.problem.problem import Problem
-from grl_ppl.problem.shapes import Log, counts_in, read_transitions
 from grl_ppl.problem.validation import MOST_EDGES, PlacedError, within_size
 from grl_ppl.tables.cells import MISSING, blank, names_in, plain_name
 from grl_ppl.tables.header import tidy
@@ -62,7 +64,7 @@ def _refuse_second_header(sheet: Sheet, states: list[str]) -> None:
 def _flat(table: Table) -> tuple[Problem, Log]:
     log = read_transitions(table, ["action", "reward", "cost"])
     sheet, given = log.transitions, log.given
-    ends = names_in(given["state"]) if log.starts is not None and "state" in given else []
+    ends = names_in(given["state"][~given.unseen("state")]) if log.starts is not None else []
     found = set(names_in(sheet["state"]) + names_in(sheet["next_state"]) + ends) - {""}
     chosen = set(names_in(sheet["action"]) if "action" in sheet else []) - {""}
     if not found:
@@ -76,11 +78,20 @@ def _flat(table: Table) -> tuple[Problem, Log]:
         raise InputError(f"{table}, with {len(found):,} states: {error.message}") from None
     states, actions = _in_natural_order(found), _in_natural_order(chosen)
     _refuse_second_header(given, states)
-    problem = from_dict({"states": states, "actions": actions or None}, None, name)
-    counts = counted(log, problem)
+    # A flat prior alone would invent ways out of a state such as `dead`.
+    times = counts_in(sheet)
+    left = set(names_in(sheet["state"] if times is None else sheet["state"][times > 0]))
+    left.update(() if log.left is None else names_in(given["state"].iloc[log.left]))
+    terminal = [state for state in states if state not in left]
+    content = {"states": states, "actions": actions or None, "terminal": terminal}
+    content |= {"start": next((s for s in states if s in left), None), "interval": sheet.interval}
+    problem = from_dict(content, None, name)
+    counts = require_transitions(counted(log, problem))
     paid = [given.header.names[i] for r, i in given.header.roles.items() if r in ("reward", "cost")]
     unused = (*counts.unused_columns, *paid * (sheet is given or log.starts is not None))
     notes = (*counts.notes, *_doubts(states), *_doubts(actions))
+    if terminal:
+        notes += (f"Taken as terminal, since the log never leaves them: {listing([*map(repr, terminal)])}.",)
     return replace(problem, counts=replace(counts, unused_columns=unused, notes=notes)), log
 
 
@@ -138,7 +149,8 @@ def starter(table: Table, folder: Path) -> tuple[str, Problem]:
     text = templates.get_template("starter.yaml.jinja").render(
         problem=problem,
         log=None if str(table.source) == "-" else {"file": file} | options if options else file,
-        never_left=[problem.states[s] for s in np.flatnonzero(~left.any(1))],
+        never_left=[problem.states[s] for s in np.flatnonzero(~problem.available.any(1))],
+        start=problem.states[problem.start.argmax()],
         state=problem.states[state],
         action=problem.actions[action] if problem.actions else None,
         row={"prior": dict.fromkeys(reached or problem.states, 1)},

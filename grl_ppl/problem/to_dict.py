@@ -11,7 +11,7 @@ from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.problem.problem import Problem
 from grl_ppl.problem.unknown_rewards import to_file
 
-_INESSENTIAL = "truth", "step_limit"
+_INESSENTIAL = "truth", "step_limit", "interval"
 
 
 def to_dict(problem: Problem) -> dict[str, Any]:
@@ -59,6 +59,7 @@ def to_dict(problem: Problem) -> dict[str, Any]:
         "start": _named(states, problem.start),
         "terminal": list(states[~problem.available.any(1)]),
         "step_limit": problem.step_limit,
+        "interval": problem.interval,
         "rewards": rewards,
         "transitions": transitions,
         "shared": {name: {"prior": row} for name, row in by_shared_row(problem.prior).items()},

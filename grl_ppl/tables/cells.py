@@ -70,11 +70,13 @@ def names_in(column: pd.Series) -> list[str]:
 
 def blank(column: pd.Series, *words: str) -> Bools:
     """The cells that are empty, or hold one of `words`."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i":
+        return np.zeros(len(column), bool)
     if is_numeric(column):
         return column.isna().to_numpy()
     codes, cells = coded(column)
     empty = np.array([text(cell).strip() in ("", *words) for cell in cells], bool)
-    return np.asarray(empty[codes])
+    return np.asarray(empty[codes]) if empty.any() else np.zeros(len(column), bool)
 
 
 def _reading(cells: pd.Series, mark: str) -> Floats:

@@ -21,6 +21,8 @@ class Header(NamedTuple):
     names: list[str]
     roles: dict[str, int]
     """The position of each of our columns that is there."""
+    guessed: bool = False
+    """Whether nothing but its place marks it as the header."""
 
 
 def tidy(name: object) -> str:
@@ -46,6 +48,7 @@ def named(table: Table, row: int, names: list[str], roles: Sequence[str]) -> Hea
     for role in sorted(roles, key=lambda role: role not in table.columns):
         at = _positions(names, table.columns[role]) if role in table.columns else []
         at = at or [i for i, name in enumerate(names) if tidy(name) == tidy(role)]
+        at = [i for i in at if "*" not in str(table.columns.get(role)) or "*" in names[i]]
         at = [i for i in at if i not in found.values()]
         if len(at) > 1:
             raise InputError(
@@ -54,7 +57,7 @@ def named(table: Table, row: int, names: list[str], roles: Sequence[str]) -> Hea
             )
         if at:
             found[role] = at[0]
-        elif role in table.columns:
+        elif role in table.columns and "*" not in str(table.columns[role]):
             raise missing(str(table), names, str(table.columns[role]), role)
     return Header(row, names, found)
 
@@ -72,10 +75,14 @@ def missing(source: str, names: Sequence[str], name: str, role: str = "") -> Inp
 
 
 def respelt(names: Sequence[str], known: Collection[str]) -> list[str]:
-    """A header's states or actions, in the case of those `known`, where that is beyond doubt."""
+    """A header's states or actions, spelt as those `known`, where that is beyond doubt.
+
+    They may differ in case, or as R changes a column's name: `in school` to `in.school`, 1 to `X1`.
+    """
     known, meant = set(known), defaultdict(list)
     for name in known.difference(names):
-        meant[name.casefold()].append(name)
+        for form in {name, re.sub(r"^(?![^\W\d_])", "X", re.sub(r"\W", ".", name))}:
+            meant[form.casefold()].append(name)
     found = (meant[name.casefold()] if name not in known else [] for name in names)
     return [one[0] if len(one) == 1 else name for name, one in zip(names, found, strict=True)]
 
@@ -88,7 +95,7 @@ def _heads_a_matrix(names: list[str], below: list[list[str]]) -> bool:
     """Whether the rows below have some of these names, and numbers. R leaves out the corner."""
     start, *counts = below[0]
     cornerless = len(counts) >= len(names) and bool(counts[-1].strip())
-    labels = _folded(names if cornerless else names[1:])
+    labels = _folded(respelt(names if cornerless else names[1:], [row[0] for row in below]))
     if not (start.strip() and labels & _folded([row[0] for row in below])):
         return False
     if not (cornerless or names[0].strip()):
@@ -124,9 +131,9 @@ def header_row(
     return None
 
 
-def no_header(table: Table, top: list[list[str]]) -> InputError:
-    """Quoting the row that looks most like one."""
-    if not (filled := [row for row in top if "".join(row).strip()]):
-        return InputError(f"{table}: this is empty. Even an empty table needs its header.")
-    widest = max(filled, key=lambda row: sum(not _NUMERIC.fullmatch(cell) for cell in row))
-    return missing(str(table), widest, str(table.columns.get("state") or "state"), "state")
+def first_full_row(table: Table, top: list[list[str]]) -> int:
+    """The header of a table that has none of our names. Its corner may be empty."""
+    sizes = [sum(bool(cell.strip()) for cell in row) for row in top]
+    if not any(sizes):
+        raise InputError(f"{table}: this is empty. Even an empty table needs its header.")
+    return next(i for i, size in enumerate(sizes) if size >= max(max(sizes) - 1, min(max(sizes), 2)))

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from grl_ppl.files import MOST_TABLE_BYTES, unpacked
+from grl_ppl.files import MOST_TABLE_BYTES, as_path, unpacked
 from grl_ppl.tables.header import named, tidy
 from grl_ppl.tables.sheet import Sheet
 from grl_ppl.tables.table import Table
@@ -32,8 +31,17 @@ def read(
     """
     if isinstance(table.source, pd.DataFrame | pd.Series):
         return _from_frame(table, table.source, roles).without_blank_rows()
-    content = unpacked(Path(table.source), MOST_TABLE_BYTES)
     # Each format's libraries are imported only for a file that needs them.
+    if (path := as_path(table.source)).is_dir():
+        from grl_ppl.tables.binary import read_parquet_folder
+
+        frame, files = read_parquet_folder(table, path)
+        return replace(_from_frame(table, frame, roles), scattered=files > 1).without_blank_rows()
+    content = unpacked(path, MOST_TABLE_BYTES)
+    if content.startswith(_WORKBOOKS[0]):
+        from grl_ppl.tables.binary import only_file
+
+        content = only_file(table, content)
     if content.startswith(b"PAR1"):
         from grl_ppl.tables.binary import read_parquet
 
@@ -54,8 +62,13 @@ def read(
 
 
 def _from_frame(table: Table, given: pd.DataFrame | pd.Series, roles: Sequence[str]) -> Sheet:
-    """An index counts as columns if it has names, as after `groupby`, or labels a matrix."""
-    frame = given.to_frame(given.name or "count") if isinstance(given, pd.Series) else given
+    """An index counts as columns if it has names, as after `groupby`, is of times, or labels a matrix."""
+    timed = isinstance(given.index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex)
+    given = given.rename_axis(given.index.name or "index") if timed else given
+    if isinstance(given, pd.Series):
+        in_sequence = "episode" in roles and given.index.nlevels == 1
+        given = given.to_frame(given.name or ("state" if in_sequence else "count"))
+    frame = given
     names, index = list(map(str, frame.columns)), frame.index
     ours = {tidy(table.columns.get(role) or role) for role in roles}
     levels = [i for i, name in enumerate(index.names) if name and str(name) not in names]

@@ -1,19 +1,26 @@
 """A table once it has been read, whatever its format was."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from shlex import quote
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import Bools, Floats
 from grl_ppl.errors import InputError
 from grl_ppl.tables import cells
 from grl_ppl.tables.header import Header, missing
-from grl_ppl.tables.table import Table
+from grl_ppl.tables.table import ROLES, Table
 
 NAMELESS = "nameless column"
+
+
+def option(role: str, name: str) -> str:
+    """What to type to say that a column is one of ours."""
+    return f"--column {role}={quote(name) if name else ''}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +40,16 @@ class Sheet:
     """What was left out, in sentences."""
     short: int | None = None
     """A row near the top that has fewer cells than the header, if there is one."""
+    after_blank: Bools | None = None
+    """The rows that follow a blank one, if any was dropped."""
+    scattered: bool = False
+    """Whether the rows come from several files, so that their order means nothing."""
+    states: Collection[str] = ()
+    """The problem's, if there is one."""
+    interval: str | None = None
+    """The length of a step, if the problem or the log's dates say."""
+    clock: tuple[str, ...] = ()
+    """The columns that gave the times."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -57,6 +74,11 @@ class Sheet:
         ]
 
     @cached_property
+    def covariates(self) -> dict[str, pd.Series]:
+        """The other columns, but for those with one of our names, such as an unwanted `reward`."""
+        return {name: column for name, column in self.others if name.casefold() not in ROLES}
+
+    @cached_property
     def first(self) -> int:
         """The first column that has a name or a cell."""
         for i, name in enumerate(self.header.names):
@@ -68,12 +90,22 @@ class Sheet:
         """Of a row, for a message."""
         return f"{self.table}, {self.unit} {self.frame.index[position]}"
 
-    def numbers(self, role: str, *, whole: bool = False, most: float = np.inf) -> Floats:
-        """A column as numbers, with NaN for what is none. 1.000 is a doubtful whole number."""
+    def unseen(self, role: str) -> Bools:
+        """The cells that are empty, or say that a state is missing. `None` is a likely name."""
+        named = self.states or ["None"]
+        return cells.blank(self[role], *(word for word in cells.MISSING if word not in named))
+
+    def numbers(
+        self, role: str, *, whole: bool = False, most: float = np.inf, guess: bool = False
+    ) -> Floats:
+        """A column as numbers, with NaN for what is none.
+
+        1.000 is a doubtful `whole` number. A doubtful number is refused, unless a `guess` will do.
+        """
         return cells.numbers(
             self[role],
             lambda i: f"{self.place(i)}, {role}",
-            self.table.decimal,
+            self.table.decimal or ("." if guess else None),
             points=self.points and not whole,
             most=most,
         )
@@ -103,4 +135,5 @@ class Sheet:
             if not (empty := cells.blank(self.frame.iloc[left, i])).any():
                 return self
             left = np.arange(len(self))[left][empty]
-        return self.take(np.delete(np.arange(len(self)), left))
+        kept = np.delete(np.arange(len(self)), left)
+        return replace(self.take(kept), after_blank=np.diff(kept, prepend=-1) > 1)

@@ -17,7 +17,7 @@ from clevercsv import Detector
 from grl_ppl.errors import InputError
 from grl_ppl.files import decoded
 from grl_ppl.tables.cells import blank, coded, is_numeric
-from grl_ppl.tables.header import TOP, header_row, named, no_header
+from grl_ppl.tables.header import TOP, first_full_row, header_row, named
 from grl_ppl.tables.sheet import Sheet
 from grl_ppl.tables.table import SEPARATORS, Table
 
@@ -43,15 +43,15 @@ def read_text(
     lines = _first_lines(table, utf8)
     separator = SEPARATORS[table.separator] if table.separator else _separator(lines)
     top, ends = _first_rows(table, lines, separator)
-    if (row := header_row(table, top[:TOP], roles, labels)) is None:
-        raise no_header(table, top)
+    found = header_row(table, top[:TOP], roles, labels)
+    row = first_full_row(table, top[:TOP]) if found is None else found
     names, below = top[row], [cells for cells in top[row + 1 :] if "".join(cells).strip()]
     quoted = all(line.startswith('"') for line in lines[row + 1 :] if line.strip())
     if separator == " " and names[0] == "#" and all(len(cells) < len(names) for cells in below):
         names = names[1:]  # NumPy's savetxt writes its header as a comment.
     elif _has_row_names(names, below, quoted=quoted, separator=separator):
         names = ["", *names]
-    header = named(table, row, names, roles)
+    header = named(table, row, names, roles)._replace(guessed=found is None)
     width = max(map(len, [names, *top[row + 1 :]]))
     if width > 16 and width * utf8.count(b"\n") > len(utf8) + MOST_PADDING:
         raise InputError(
