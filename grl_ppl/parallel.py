@@ -7,7 +7,7 @@ from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-from grl_ppl.arrays import in_float64
+from grl_ppl.arrays import own_settings
 
 _pools = cache(ThreadpoolController)
 
@@ -19,7 +19,7 @@ def in_threads[T, R](
 
     NumPyro's handler stack is global, so `function` must not trace a NumPyro model.
     """
-    function, items = in_float64(function), list(items)
+    function, items = own_settings()(function), list(items)
     if len(items) < 2:
         return [function(item) for item in items]
     pool = ThreadPoolExecutor(workers or os.cpu_count())
@@ -34,4 +34,4 @@ def in_threads[T, R](
 def outside_any_trace[R](function: Callable[[], R]) -> R:
     """Call in float64 on a new thread, since JAX's traces and precision belong to a thread."""
     with ThreadPoolExecutor(1) as pool:
-        return pool.submit(in_float64(function)).result()
+        return pool.submit(own_settings()(function)).result()

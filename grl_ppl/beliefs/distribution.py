@@ -8,7 +8,7 @@ import numpy as np
 from numpyro.distributions import Distribution, constraints, transforms
 from numpyro.distributions.util import validate_sample
 
-from grl_ppl.arrays import Array, namespace
+from grl_ppl.arrays import Array, broadcasting, namespace
 from grl_ppl.beliefs.chart import RowChart
 from grl_ppl.beliefs.dirichlet import log_beta
 from grl_ppl.beliefs.mixture import Mixture
@@ -117,6 +117,7 @@ class DirichletMixture(Distribution):  # type: ignore[misc]
         """Of each entry of θ."""
         return np.square(self.mixture.std())
 
+    @broadcasting
     def component_log_probs(self, value: Array) -> Array:
         """(..., K, B) log c_k + log Dir(θ; α_k) for each component of each block."""
         mixture, chart, log_scale = self._parts
@@ -130,6 +131,7 @@ class DirichletMixture(Distribution):  # type: ignore[misc]
         terms = self.component_log_probs(value)
         return (terms[..., 0, :] if terms.shape[-2] == 1 else jax.nn.logsumexp(terms, -2)).sum(-1)
 
+    @broadcasting
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw values."""
         mixture = self.mixture

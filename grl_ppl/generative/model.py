@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import numpyro
 
-from grl_ppl.arrays import STATIC, Array, detached, generator
+from grl_ppl.arrays import STATIC, Array, broadcasting, detached, generator
 from grl_ppl.beliefs.chart import RowChart
 from grl_ppl.beliefs.distribution import DirichletMixture
 from grl_ppl.beliefs.mixture import Mixture
@@ -91,6 +91,7 @@ def _couplings(_: Problem) -> dict[bytes, Coupling | None]:
     return {}
 
 
+@broadcasting
 def model(problem: Problem, counts: CountsLike = None) -> Array:
     """A plain NumPyro model with the sites `theta` (parameter,) and `pi` (state, action).
 

@@ -70,6 +70,7 @@ class OnlineGPTD:
         correlation: as in `gptd`.
     """
 
+    @in_float64
     def __init__(
         self,
         kernel: Kernel,
