@@ -60,7 +60,7 @@ def own_settings() -> Iterator[None]:
 
 def broadcasting[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """NumPy's rules for shapes, for code that otherwise follows the caller's settings."""
-    return jax.numpy_rank_promotion("allow")(function)
+    return cast("Callable[P, R]", jax.numpy_rank_promotion("allow")(function))
 
 
 def in_float64[**P, R](function: Callable[P, R]) -> Callable[P, R]:

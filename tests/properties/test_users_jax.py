@@ -43,7 +43,7 @@ def configured(settings):
 def used_in_float32(*trees):
     """JAX remembers these arrays for as long as the function that is returned lives."""
     arrays = [leaf for leaf in jax.tree.leaves(trees) if isinstance(leaf, np.ndarray)]
-    function = jax.jit(lambda x: x * sum(jnp.asarray(array).sum() for array in arrays))
+    function = jax.jit(lambda x: x * sum(jnp.asarray(array).sum(dtype=float) for array in arrays))
     assert function(1.0).dtype == np.float32
     return function
 
