@@ -10,6 +10,7 @@ from bs4.dammit import UnicodeDammit
 from xopen import xopen
 
 from grl_ppl.errors import InputError
+from grl_ppl.sources import note_read
 
 MOST_TABLE_BYTES = 2 * 2**30
 _ENCODINGS = ["utf-8", "windows-1252"]
@@ -18,17 +19,18 @@ misread a few accents in short names, even in valid UTF-8."""
 
 
 def as_path(given: object) -> Path:
-    """An argument that has to be a path."""
+    """An argument that has to be a path, with any leading `~` expanded."""
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"{given!r:.60} is not a path. Give the name of a file or a folder.")
-    return Path(given)
+    return Path(os.path.expanduser(given))  # noqa: PTH111 Path's own raises on `~log.csv`.
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn the ways in which reading `path` can fail into messages."""
+    """Note `path` as an input, and turn the ways in which reading it can fail into messages."""
     if "\0" in str(path):
         raise InputError(f"{path}: this cannot be a file's name. Check the path.")
+    note_read(path)
     try:
         yield
     except OSError as error:

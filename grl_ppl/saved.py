@@ -8,6 +8,7 @@ import xarray as xr
 
 from grl_ppl.errors import InputError
 from grl_ppl.files import require_size, unpacked
+from grl_ppl.sources import read_apart
 from grl_ppl.writing import staged, write_netcdf
 
 MOST_BYTES = 4 * 2**30
@@ -31,7 +32,8 @@ class SavedFile(NamedTuple):
 
     def load[T](self, path: Path, restore: Callable[[xr.Dataset], T]) -> T:
         """`restore` raises a ValueError, or fails to find something, if the content is unusable."""
-        content = unpacked(path, MOST_BYTES)
+        with read_apart():  # It may be saved again in the same place.
+            content = unpacked(path, MOST_BYTES)
         unusable = InputError(
             f"{path}: this is not a saved {self.kind}, or it is damaged. Give {self.origin}."
         )

@@ -8,6 +8,7 @@ from zlib import crc32
 
 from grl_ppl.errors import InputError
 from grl_ppl.files import reading
+from grl_ppl.sources import read_apart
 from grl_ppl.writing import staged
 
 FORMAT = "grl_ppl bandit"
@@ -30,7 +31,7 @@ def write(state: dict[str, Any], path: Path) -> None:
 
 def read[T](path: Path, restore: Callable[[Any], T]) -> T:
     """`restore` of what `write` was given."""
-    with reading(path):
+    with read_apart(), reading(path):  # It may be saved again in the same place.
         content = path.read_bytes()
     unusable = InputError(
         f"{path}: this is not a saved bandit, or it is damaged or was edited. Give a file written "

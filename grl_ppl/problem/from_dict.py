@@ -9,6 +9,7 @@ import numpy as np
 
 from grl_ppl.arrays import Floats, Ints
 from grl_ppl.errors import InputError
+from grl_ppl.files import as_path
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.problem import schema, unknown_rewards
 from grl_ppl.problem.assemble import OWN, Edges, assemble, with_truth
@@ -66,7 +67,7 @@ def _table(key: str, given: schema.TableFile, folder: Path) -> Table:
     options = {name: getattr(given, name) for name in schema.TableFile.model_fields}
     try:
         # A path typed on Windows has backslashes. An absolute one is never standard input.
-        path = folder / options.pop("file").replace("\\", "/")
+        path = folder / as_path(options.pop("file").replace("\\", "/"))
         return Table(path.absolute() if str(path) == "-" else path, **options)
     except InputError as error:
         raise PlacedError((key,), str(error)) from None

@@ -43,7 +43,7 @@ def load_problem(source: TableLike, *, log: bool = True, choices: bool = True) -
     if isinstance(source, Table | pd.DataFrame | pd.Series) or names_a_table(as_path(source)):
         problem = flat_problem(as_table(source))
         return problem if log else replace(problem, counts=None)
-    path, names = Path(source), bundled()
+    path, names = as_path(source), bundled()
     if isinstance(source, str) and not path.suffix and path.name == source and not path.is_file():
         if source in BUILT:
             return BUILT[source]()
