@@ -1,6 +1,6 @@
 """From a command's options to a problem and its counts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from grl_ppl.problem.counts import Counts, as_counts
 from grl_ppl.problem.loading import load_problem
 from grl_ppl.problem.logs import read_log
 from grl_ppl.tables.table import Table, names_a_table
-from grl_ppl.writing import require_writable
 
 
 def table(given: Given, path: str | Path) -> Table:
@@ -26,8 +25,17 @@ def table(given: Given, path: str | Path) -> Table:
 
 
 @contextmanager
-def working_on(given: Given, source: str, *, more_tables: bool = False) -> Iterator[Counts]:
-    """Read the input. A problem that proves unusable later on is named in the message."""
+def working_on(
+    given: Given,
+    source: str,
+    require_room: Callable[[Path, Counts], object],
+    *,
+    more_tables: bool = False,
+) -> Iterator[Counts]:
+    """Read the input. A problem that proves unusable later on is named in the message.
+
+    `require_room` refuses an `--out` that the results could not be saved in, before the long work.
+    """
     log, choices, alone = given.log, given.choices, names_a_table(source)
     if log and given.no_log:
         raise InputError("--log and --no-log contradict each other. Give one of them.")
@@ -44,7 +52,7 @@ def working_on(given: Given, source: str, *, more_tables: bool = False) -> Itera
     problem = problem.with_choices(table(given, choices)) if choices else problem
     counts = as_counts(problem, read_log(table(given, log), problem) if log else problem.counts)
     if given.out:
-        require_writable(given.out)
+        require_room(given.out, counts)
     try:
         if given.drop_conflicts:
             counts = as_counts(without_conflicts(problem, counts, given.seed), counts)

@@ -1,7 +1,8 @@
 """What each command does. A job checks its input first, and returns the data to print."""
 
 import os
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
@@ -13,12 +14,14 @@ from rich.console import Console
 import grl_ppl as grl
 from grl_ppl.arrays import in_float64
 from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.replacing import require_no_loss
 from grl_ppl.beliefs.storage import load_belief
 from grl_ppl.checks.drift import drift
 from grl_ppl.checks.findings import infer
 from grl_ppl.cli.inputs import table, working_on
 from grl_ppl.cli.options import Given
 from grl_ppl.errors import InputError
+from grl_ppl.files import as_path
 from grl_ppl.fitting.fit import FitMethod, fit_with_health
 from grl_ppl.problem.counts import Counts, as_counts
 from grl_ppl.problem.loading import load_problem
@@ -26,13 +29,22 @@ from grl_ppl.problem.logs import read_log
 from grl_ppl.problem.starter import starter
 from grl_ppl.report import calibration, export, report
 from grl_ppl.report.data import Data, about_problem, belief_data, inference_data, plain
+from grl_ppl.report.folder import (
+    CALIBRATION,
+    DECISION,
+    RUNS,
+    replacing,
+    require_free,
+    summary_files,
+)
 from grl_ppl.report.sections import sections
 from grl_ppl.report.text import show
 from grl_ppl.sampling.health import Health
 from grl_ppl.sampling.posterior import as_tree
 from grl_ppl.sampling.samplers import Method
+from grl_ppl.sources import note_read
 from grl_ppl.tables.table import Table
-from grl_ppl.writing import require_writable, staged, write_netcdf
+from grl_ppl.writing import locked, require_writable, staged, write_netcdf
 
 if TYPE_CHECKING:
     from grl_ppl.agents.world import Origin
@@ -72,7 +84,7 @@ def init(given: Given) -> Data:
 
 def check(given: Given, source: str, method: FitMethod) -> Data:
     """`grl check`."""
-    with working_on(given, source) as counts:
+    with working_on(given, source, _room_for_report) as counts:
         result = report.check(counts.problem, counts, given.seed, method=method)
     return _finished(result, given.out)
 
@@ -80,11 +92,11 @@ def check(given: Given, source: str, method: FitMethod) -> Data:
 @in_float64
 def sample(given: Given, source: str, method: Method, chains: int, draws: int) -> Data:
     """`grl sample`."""
-    with working_on(given, source) as counts:
+    with working_on(given, source, _room_for_summary) as counts:
         inference = infer(counts, given.seed, draws=draws, chains=chains, method=method)
         data = inference_data(inference)
     if given.out:
-        with staged(given.out) as scratch:
+        with replacing(given.out, summary_files(counts.problem, checked=False)) as scratch:
             write_netcdf(as_tree(inference.draws, given.seed), scratch / "posterior.nc")
             export.write_summary(data, scratch)
             if inference.rationality:
@@ -98,20 +110,27 @@ def sample(given: Given, source: str, method: Method, chains: int, draws: int) -
 @in_float64
 def fit(given: Given, source: str, method: FitMethod) -> Data:
     """`grl fit`."""
-    folder = given.out and _belief_file(given.out).parent
-    with working_on(given._replace(out=folder), source) as counts:
+    out = given.out and _belief_file(given.out)
+    with working_on(given._replace(out=out), source, _room_for_belief) as counts:
         belief, health = fit_with_health(counts, method, given.seed)
-    return _keep(belief, health, counts, given.out)
+    with locked(out) if out else nullcontext():
+        return _keep(belief, health, counts, out)
 
 
 @in_float64
 def update(given: Given, source: Path, about: str | None, refit: bool | None, again: bool) -> Data:
     """`grl update`. With `refit` None, an `em` belief is refitted if it has drifted."""
+    source = source / "belief.nc" if source.is_dir() else source
+    if out := given.out and _belief_file(given.out):
+        require_writable(out.parent)
+    with locked(out) if out else nullcontext():
+        return _update(given._replace(out=out), source, about, refit, again)
+
+
+def _update(given: Given, source: Path, about: str | None, refit: bool | None, again: bool) -> Data:
     out, seed, problem = given.out, given.seed, load_problem(about, log=False) if about else None
-    belief = load_belief(source / "belief.nc" if source.is_dir() else source, problem)
+    belief = load_belief(source, problem)
     counts = read_log(table(given, given.log or "-"), belief.problem)
-    if out:
-        require_writable(_belief_file(out).parent)
     if refit and belief.method in ("marginal", "joint"):
         raise InputError(
             f"{source}: the method {belief.method!r} builds from the priors alone, so a refit "
@@ -119,6 +138,8 @@ def update(given: Given, source: Path, about: str | None, refit: bool | None, ag
         )
     evidence, health = belief.log_evidence(counts), None
     belief = belief.update(counts, again=again)
+    if out and out != source:
+        require_no_loss(out, belief.counts)
     distance = drift(belief, seed)
     if refitted := belief.method == "em" and (distance.drifted if refit is None else refit):
         belief, health = fit_with_health(belief.counts, "em", seed)
@@ -128,7 +149,7 @@ def update(given: Given, source: Path, about: str | None, refit: bool | None, ag
 
 def calibrate(given: Given, source: str, replicates: int, observations: int) -> Data:
     """`grl calibrate`."""
-    with working_on(given, source) as counts:
+    with working_on(given, source, _room_for(CALIBRATION)) as counts:
         result = calibration.calibrate(counts.problem, replicates, observations, given.seed)
     return _finished(result, given.out)
 
@@ -137,7 +158,7 @@ def run(
     given: Given, source: str, agents: list[str], steps: int, count: int, worlds: "Origin"
 ) -> Data:
     """`grl run`."""
-    with working_on(given, source) as counts:
+    with working_on(given, source, _room_for(RUNS)) as counts:
         problem, seed = counts.problem, given.seed
         result = grl.run(problem, agents, steps, count, seed, counts=counts, worlds=worlds)
     return _finished(result, given.out)
@@ -156,9 +177,33 @@ def decide(
     if how == "evaluate":
         options["policy"] = policy(options["policy"])
     files = any(isinstance(policy(name), Table) for name in named)
-    with working_on(given, source, more_tables=files) as counts:
+    for name in named:  # They are read only once the work has begun.
+        note_read(as_path(name))
+    with working_on(given, source, _room_for(DECISION), more_tables=files) as counts:
         result = getattr(grl, how)(counts.problem, counts=counts, seed=given.seed, **options)
     return _finished(result, given.out)
+
+
+def _room_for(names: Sequence[str]) -> Callable[[Path, Counts], None]:
+    def require_room(out: Path, _: Counts) -> None:
+        require_writable(out)
+        require_free(out, names)
+
+    return require_room
+
+
+def _room_for_summary(out: Path, counts: Counts) -> None:
+    _room_for(summary_files(counts.problem, checked=False))(out, counts)
+
+
+def _room_for_report(out: Path, counts: Counts) -> None:
+    _room_for(summary_files(counts.problem, checked=True))(out, counts)
+    require_no_loss(out / "belief.nc", counts)
+
+
+def _room_for_belief(out: Path, counts: Counts) -> None:
+    require_writable(out.parent)
+    require_no_loss(out, counts)
 
 
 class _Result(Protocol):
@@ -177,11 +222,13 @@ def _belief_file(out: Path) -> Path:
 
 
 def _keep(belief: Belief, health: Health | None, log: Counts, out: Path | None) -> Data:
+    """`out` is a file, and locked. Another run may have saved there since this one began."""
     data = belief_data(belief, health)
     data["problem"] |= {"unused_columns": list(log.unused_columns), "log_notes": list(log.notes)}
     if out:
-        belief.save(_belief_file(out))
-    return data | _saved(out and _belief_file(out))
+        require_no_loss(out, belief.counts)
+        belief.save(out)
+    return data | _saved(out)
 
 
 def _saved(out: Path | None) -> Data:

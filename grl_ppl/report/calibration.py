@@ -18,8 +18,9 @@ from grl_ppl.problem.problem import Problem, require_problem
 from grl_ppl.report.check_words import SUBJECTS
 from grl_ppl.report.data import Data, plain
 from grl_ppl.report.export import write_json, write_table
+from grl_ppl.report.folder import CALIBRATION, replacing
 from grl_ppl.report.shown import Captioned, Shown
-from grl_ppl.writing import staged, write_netcdf
+from grl_ppl.writing import write_netcdf
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -103,7 +104,7 @@ class Calibration(Shown):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write calibration.json, calibration.csv, ranks.nc and calibration.html."""
-        with staged(as_path(folder)) as scratch:
+        with replacing(as_path(folder), CALIBRATION) as scratch:
             write_json(self.to_dict(), scratch / "calibration.json")
             write_table(self.table, scratch / "calibration.csv")
             write_netcdf(self.ranks, scratch / "ranks.nc")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,7 @@ from grl_ppl.risk.policies import NAMES, as_policy, even, filled, gaps, implied
 from grl_ppl.risk.support import little_data
 from grl_ppl.risk.worlds import Worlds, endless_from_start
 from grl_ppl.sampling.draws import Draws
+from grl_ppl.sources import read_apart
 
 __all__ = ["Evaluation", "Plan", "evaluate", "plan", "plan_on"]
 
@@ -105,7 +107,8 @@ def evaluate(
     """
     seen, rng = as_counts(problem, counts), generator(seed, "evaluate")
     posterior.require_decisions(problem)
-    given, others = _policy(policy, seen, "policy"), _others(seen, against, policy)
+    with read_apart() as files:
+        given, others = _policy(policy, seen, "policy"), _others(seen, against, policy)
     ours = filled(given, even(problem))
     if trapped := endless_from_start(problem, ours):
         raise InputError(
@@ -114,7 +117,7 @@ def evaluate(
         )
     sample = posterior.decision_draws(seen, rng, posterior.chain_length(problem, draws))
     judge, extras = Judge(sample, posterior.ALL), {"gaps": gaps(problem, given)}
-    return Evaluation(*_evaluated(judge, judge.trial(ours), others, TAIL, extras))
+    return Evaluation(*_evaluated(judge, judge.trial(ours), others, TAIL, extras), _inputs=files)
 
 
 @in_float64
@@ -150,14 +153,15 @@ def plan(
     seen, rng = as_counts(problem, counts), generator(seed, "plan")
     posterior.require_decisions(problem)
     aim = Criterion.of(criterion, tail=tail, k=k, n=n, scenarios=scenarios)
-    others, length = _others(seen, against), posterior.chain_length(problem, draws)
+    with read_apart() as files:
+        others, length = _others(seen, against), posterior.chain_length(problem, draws)
     exact = aim.measure is not None and NormalReturns.of(seen) is not None
     if not exact and 2 * length < aim.least_draws:
         raise InputError(
             f"draws: {length:,} in a chain are too few for this criterion. Ask for at least "
             f"{-(-aim.least_draws // 2):,}, or for less caution."
         )
-    return plan_on(posterior.decision_draws(seen, rng, length), aim, others)
+    return replace(plan_on(posterior.decision_draws(seen, rng, length), aim, others), _inputs=files)
 
 
 def plan_on(draws: Draws, criterion: Criterion, others: Mapping[str, Floats]) -> Plan:

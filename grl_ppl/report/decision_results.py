@@ -1,9 +1,9 @@
 """The results of `evaluate` and `plan`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,8 +14,9 @@ from grl_ppl.files import as_path
 from grl_ppl.report.data import Data
 from grl_ppl.report.decision_words import OURS
 from grl_ppl.report.export import write_json, write_table
+from grl_ppl.report.folder import DECISION, replacing
 from grl_ppl.report.shown import Captioned, Shown
-from grl_ppl.writing import staged
+from grl_ppl.sources import Source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,6 +43,8 @@ class Evaluation(Shown):
     little_data: pd.DataFrame
     """The states and actions where the policy rests on few observations."""
     _data: Data
+    _inputs: Collection[Source] = field(default=(), kw_only=True)
+    """The files of its policies. Other results may replace those, as a new plan does an old."""
 
     @property
     def value(self) -> xr.DataArray:
@@ -87,7 +90,7 @@ class Evaluation(Shown):
             if probability
         ]
         policy = pd.DataFrame(lines, columns=["state", "action", "probability"])
-        with staged(as_path(folder)) as scratch:
+        with replacing(as_path(folder), DECISION, self._inputs) as scratch:
             write_json(self._data, scratch / "decision.json")
             write_table(policy, scratch / "policy.csv")
             write_table(self.little_data, scratch / "little_data.csv")

@@ -8,6 +8,7 @@ import xarray as xr
 
 from grl_ppl.arrays import in_float64
 from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.replacing import require_no_loss
 from grl_ppl.checks.findings import Findings, investigate
 from grl_ppl.checks.validation.validate import Validation
 from grl_ppl.checks.verdict import Verdict
@@ -18,9 +19,10 @@ from grl_ppl.problem.problem import Problem
 from grl_ppl.progress import progress
 from grl_ppl.report.data import Data, findings_data
 from grl_ppl.report.export import write_summary
+from grl_ppl.report.folder import replacing, summary_files
 from grl_ppl.report.shown import Captioned, Shown
 from grl_ppl.sampling.posterior import as_tree
-from grl_ppl.writing import staged, write_netcdf
+from grl_ppl.writing import locked, write_netcdf
 
 _FILES = {
     "states.csv": "every state: its value, P(best) of each action, and the expert's evidence",
@@ -66,13 +68,17 @@ class Report(Shown):
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write posterior.nc, belief.nc, summary.json, summary.csv, states.csv and report.html.
 
-        Earlier files of those names are replaced only once all the new ones are written.
+        An earlier result is replaced as a whole. An input, a file of your own, and a belief that
+        has seen data that this one has not are never replaced: that is an `InputError`.
         """
-        with progress("Writing the report"), staged(as_path(folder)) as scratch:
-            write_netcdf(self.posterior, scratch / "posterior.nc")
-            self.belief.save(scratch / "belief.nc")
-            write_summary(self._data, scratch)
-            self._write_page(scratch / "report.html", _FILES)
+        folder, names = as_path(folder), summary_files(self.belief.problem, checked=True)
+        with locked(folder / "belief.nc"):
+            require_no_loss(folder / "belief.nc", self.belief.counts)
+            with progress("Writing the report"), replacing(folder, names) as scratch:
+                write_netcdf(self.posterior, scratch / "posterior.nc")
+                self.belief.save(scratch / "belief.nc")
+                write_summary(self._data, scratch)
+                self._write_page(scratch / "report.html", _FILES)
 
     def _plots(self) -> Captioned:
         from grl_ppl.report.captions import report_plots  # Matplotlib is slow to import.

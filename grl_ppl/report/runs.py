@@ -22,8 +22,8 @@ from grl_ppl.problem.counts import CountsLike
 from grl_ppl.problem.problem import Problem
 from grl_ppl.report.data import Data, about_log, plain
 from grl_ppl.report.export import write_json, write_table
+from grl_ppl.report.folder import RUNS, replacing
 from grl_ppl.report.shown import Captioned, Shown
-from grl_ppl.writing import staged
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -89,7 +89,7 @@ class Runs(Shown):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write runs.json, runs.csv, curves.csv, curves.png and runs.html."""
-        with staged(as_path(folder)) as scratch:
+        with replacing(as_path(folder), RUNS) as scratch:
             write_json(self.to_dict(), scratch / "runs.json")
             write_table(self.table.reset_index(), scratch / "runs.csv")
             write_table(self.curves.to_dataframe().reset_index(), scratch / "curves.csv")
