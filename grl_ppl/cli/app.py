@@ -1,6 +1,7 @@
 """The commands and their options. The work is in `jobs`, imported late so that help is instant."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,11 +22,13 @@ from grl_ppl.cli.options import (
     Worlds,
     sharing,
 )
-from grl_ppl.errors import InputError
+from grl_ppl.cli.status import exit_status
+from grl_ppl.sources import read_apart
 
 app = typer.Typer(
     help="Bayesian reinforcement learning with prior knowledge.\n\n"
-    "Exit status: 0 for pass, 1 for fail or inconclusive, 2 for bad input.",
+    "Exit status: 0 for pass, 1 for fail or inconclusive, 2 for bad input, 3 for too little "
+    "memory, 4 for any other error.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -35,15 +38,16 @@ app = typer.Typer(
 
 
 def _run(job: str, given: Given, *arguments: Any) -> None:
-    from grl_ppl.cli import jobs
+    with exit_status(), read_apart():
+        from grl_ppl.cli import jobs
+        from grl_ppl.files import as_path
 
-    try:
+        def expanded(values: Iterable[Any]) -> list[Any]:
+            return [as_path(each) if isinstance(each, Path) else each for each in values]
+
         jobs.cache_compilations()
-        data = getattr(jobs, job)(given, *arguments)
-    except InputError as error:
-        typer.echo(f"error: {error}", err=True)
-        raise typer.Exit(2) from None
-    jobs.present(data, as_json=given.json)
+        data = getattr(jobs, job)(Given(*expanded(given)), *expanded(arguments))
+        jobs.present(data, as_json=given.json)
     raise typer.Exit(0 if data.get("verdict", "pass") == "pass" else 1)
 
 
@@ -207,6 +211,7 @@ def evaluate(
 @app.command()
 def schema() -> None:
     """Print the problem file's JSON Schema, for an editor."""
-    from grl_ppl.problem.json_schema import json_schema
+    with exit_status():
+        from grl_ppl.problem.json_schema import json_schema
 
-    typer.echo(json.dumps(json_schema(), indent=1))
+        typer.echo(json.dumps(json_schema(), indent=1))
