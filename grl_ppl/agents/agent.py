@@ -80,7 +80,7 @@ class Agent:
         self._memory = _start(self._algorithm, jax_key(self._rng))
         self._seen, self._rewards = briefing.counts.by_edge.copy(), briefing.counts.rewards
         self._time, self._first = 0, True
-        self._terminal = ~self.problem.available.any(1)
+        self._terminal = self.problem.terminal
         names = self.problem.actions
         self._actions = range(len(names)) if names == tuple(map(str, range(len(names)))) else names
 
@@ -91,8 +91,7 @@ class Agent:
 
     def _moment(self, state: object) -> Moment:
         number = self.problem.number("state", state)
-        if self._terminal[number]:
-            raise InputError(f"state {str(state)!r} is terminal. Start another episode.")
+        self.problem.require_actions(number, "Start another episode.")
         return Moment(number, self._time, self._first, self._rng.random(), jax_key(self._rng))
 
     @in_float64
@@ -161,7 +160,7 @@ class Agent:
         differs = not (learns or np.isclose(paid, problem.mdp.reward[edge]))
         if differs and hasattr(self._algorithm, "tracker"):
             warnings.warn(_OTHER_REWARD, stacklevel=3)
-        ended = bool(self._terminal[reached])
+        ended = not problem.available[reached].any()  # Nothing is planned beyond a trap, either.
         step = Step(*pair, float(paid), reached, ended, bool(truncated) and not ended)
         self._memory = _learn(self._algorithm, self._memory, step)
         self._seen[edge] += 1

@@ -104,7 +104,7 @@ class Briefing:
     @property
     def episodic(self) -> bool:
         """Whether a run can start again."""
-        return bool(self.problem.step_limit or not self.problem.available.any(1).all())
+        return bool(self.problem.step_limit or self.problem.terminal.any())
 
     @property
     def horizon(self) -> int:

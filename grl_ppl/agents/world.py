@@ -128,6 +128,14 @@ class Worlds(NamedTuple):
             noise = np.where(rewards.binary, np.nan, np.nan_to_num(noise, posinf=0))
             payouts = np.stack([rewards.by_pair(rho), noise.reshape(-1, *problem.mdp.shape)], -1)
         rules, solved = Rules.of(problem), solve(problem, thetas, rho)
-        q, value = np.nan_to_num(solved.q.to_numpy()), solved.value.to_numpy()
+        q, value = solved.q.to_numpy(), solved.value.to_numpy()
+        for _, state, action in np.argwhere(np.isneginf(q) != problem.trapping)[:1]:
+            raise InputError(
+                f"worlds: at discount 1, the prior and the world to simulate disagree on whether "
+                f"{problem.describe(state, action)} can lead to costs without end, because that "
+                "world gives a possible transition the probability 0. Give it more, or use a "
+                "discount below 1."
+            )
+        q, value = np.where(problem.available, q, 0), np.where(problem.traps, 0, value)
         gaps = np.where(best_actions(q, problem.available) > 0, 0, value[..., None] - q)
         return cls(rules, thetas, rules.thresholds(thetas), gaps, rho, payouts)

@@ -96,8 +96,7 @@ class JointBelief(Belief):
         """
         problem, rng = self.problem, generator(seed, "act")
         number = problem.number("state", state)
-        if not problem.available[number].any():
-            raise InputError(f"state {str(state)!r} is terminal. Choose one that has actions.")
+        problem.require_actions(number, "Choose one that has actions.")
         policy = as_policies(problem, np.exp(self.policy_mixture.log_draws(rng, 1)[0]))
         return problem.actions[rng.choice(len(problem.actions), p=policy[number])]
 

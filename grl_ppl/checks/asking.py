@@ -46,4 +46,4 @@ def what_to_ask(posterior: xr.DataTree) -> pd.DataFrame:
     q = group["q"].transpose("chain", "draw", "state", "action")
     draws = q.to_numpy().reshape(-1, *q.shape[2:])
     labels = (q[dim].to_numpy().tolist() for dim in ("state", "action"))
-    return ranked_questions(draws, ~np.isnan(draws[0]), *labels)
+    return ranked_questions(draws, np.isfinite(draws[0]), *labels)

@@ -2,7 +2,7 @@
 
     evidence_s = log(A_s · Σ_a m̄_sa · P(a is best | P̄(θ), log))
 
-with A_s the number of available actions. Zero is no better than chance.
+with A_s the number of permitted actions. Zero is no better than chance.
 """
 
 from dataclasses import dataclass
@@ -41,14 +41,17 @@ def margins(without_expert: Draws) -> Floats:
 def weigh_expert(without_expert: Draws) -> ExpertEvidence:
     """From draws of the prior updated by the log alone."""
     problem = without_expert.problem
-    advised, opinion = problem.advised, problem.mean_opinions
-    agreement = problem.available.sum(1) * (opinion * without_expert.best.mean((0, 1))).sum(1)
+    advised = problem.advised
+    # An action that can lead to a trap is never best, but an expert may still favour it.
+    opinion = problem.opinions / np.where(advised, problem.opinions.sum(1), 1)[:, None]
+    agreement = problem.permitted.sum(1) * (opinion * without_expert.best.mean((0, 1))).sum(1)
     evidence = np.log(np.where(advised, agreement, 1))
     favourite = advised[:, None] & (opinion == opinion.max(1, keepdims=True))
     q = without_expert.optimum.q.mean((0, 1))
     best, favoured = (
         np.where(among, q, q.min()).max(1) for among in (problem.available, favourite)
     )
-    loss = np.where(advised, best - favoured, 0)
+    loss = np.where((favourite & problem.available).any(1), best - favoured, np.inf)
+    loss = np.where(advised, loss, 0)
     margin = margins(without_expert) if advised.any() else 0
     return ExpertEvidence(evidence, favourite, loss, (evidence < CONFLICT) & (loss > margin))

@@ -52,6 +52,8 @@ class Boltzmann:
         """With the smallest rule that is accurate over `thetas` (n, D)."""
         if problem.available.sum() > MOST_PAIRS:
             raise _too_hard(loss, f"the problem has over {MOST_PAIRS} state-action pairs")
+        if problem.traps.any():
+            raise _too_hard(loss, "some policies lose an infinite amount")
         blank = cls(problem.mdp, problem.start, np.float64(1), None, None, loss)
         temperature = problem.temperature or blank._default_temperature(problem)
         blank = replace(blank, temperature=np.float64(temperature))

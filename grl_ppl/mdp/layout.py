@@ -42,11 +42,11 @@ class Layout:
     """(E,)"""
     discount: Array
     available: Array
-    """(S, A) whether the pair has edges, and no rule forbids it. A terminal state has none."""
+    """(S, A) whether the pair has edges, no rule forbids it, and it cannot lead to a trap."""
     can_rest: Array
     """(S,) terminal states and, at discount 1, those where one can stay for ever at no reward."""
     ended: Array
-    """(S,) states whose value is 0 under every policy, and which are treated as terminal."""
+    """(S,) states treated as terminal: traps, and those worth 0 under every policy."""
     first_policy: Array
     """(S,) where policy iteration starts: actions or REST, with finite values."""
     first_value: Array

@@ -1,8 +1,10 @@
-"""Discount 1: whether the optimal values are finite, and where policy iteration can start.
+"""Discount 1: which optimal values are finite, and where policy iteration can start.
 
 Both depend only on which edges are possible. An *end component* is a set of pairs within which a
-policy can stay for ever (de Alfaro 1997). Values are finite when no end component pays more than
-nothing on average, and every state can reach a terminal state or an end component without rewards.
+policy can stay for ever (de Alfaro 1997). None may pay more than nothing on average. A state's
+value is then finite if some policy is sure to reach a terminal state or an end component without
+rewards. Any other state is a *trap*, worth minus infinity. The layout makes every pair that can
+lead to a trap unavailable, so the kernels meet only finite numbers and hold 0 for the traps.
 """
 
 from dataclasses import replace
@@ -17,13 +19,13 @@ from grl_ppl.mdp.layout import KNOWN, REST, Layout
 
 
 class InfiniteValueError(Exception):
-    """The optimal value of `state` is not finite."""
+    """The optimal value of `state` is plus infinity, or has no limit."""
 
     def __init__(self, state: int, *, gains: bool) -> None:
         super().__init__(state)
         self.state = state
         self.gains = gains
-        """True if reward can be collected for ever, False if the process can never end."""
+        """True if reward can be collected for ever, False if rewards and costs cancel for ever."""
 
 
 def _graph(size: int, sources: Ints, targets: Ints) -> sparse.csr_array:
@@ -49,25 +51,26 @@ def unrewarded_cycles(mdp: Layout) -> Bools:
 
 def repeats_rewards(mdp: Layout) -> bool:
     """Whether a reward lies on a cycle. If none does, the values are bounded."""
-    graph = _graph(mdp.shape[0], mdp.state, mdp.next_state)
+    kept = mdp.available.ravel()[mdp.pair]
+    graph = _graph(mdp.shape[0], mdp.state[kept], mdp.next_state[kept])
     _, component = csgraph.connected_components(graph, connection="strong")
-    return bool(mdp.reward[component[mdp.state] == component[mdp.next_state]].any())
+    return bool(mdp.reward[kept & (component[mdp.state] == component[mdp.next_state])].any())
 
 
-def _toward(mdp: Layout, goals: Bools) -> Ints:
-    """(S,) a next state on a shortest path to `goals`: S at a goal, negative if there is none."""
-    size = len(goals)
-    sources = np.append(mdp.next_state, np.full(goals.sum(), size))
-    backward = _graph(size + 1, sources, np.append(mdp.state, np.flatnonzero(goals)))
+def _toward(mdp: Layout, pairs: Bools, goals: Bools) -> Ints:
+    """(S,) a next state on a shortest path by `pairs` to `goals`: S at a goal, negative if none."""
+    size, kept = len(goals), pairs.ravel()[mdp.pair]
+    sources = np.append(mdp.next_state[kept], np.full(goals.sum(), size))
+    backward = _graph(size + 1, sources, np.append(mdp.state[kept], np.flatnonzero(goals)))
     return csgraph.breadth_first_order(backward, size)[1][:size].astype(np.int64)
 
 
-def _refuse_endless_gain(mdp: Layout) -> None:
-    """Find the best long-run average reward by a linear program over stationary flows.
+def _refuse_endless_gain(mdp: Layout, pairs: Bools, *, or_balance: bool = False) -> None:
+    """Find the best long-run average reward of `pairs` by a linear program over stationary flows.
 
     A Dirichlet row can put nearly all its mass on any outcome, so each of its edges is a choice.
     """
-    edges = np.flatnonzero(end_components(mdp, mdp.available).ravel()[mdp.pair])
+    edges = np.flatnonzero(end_components(mdp, pairs).ravel()[mdp.pair])
     if not (mdp.reward[edges] > 0).any():
         return
     owner = np.where(mdp.parameter[edges] == KNOWN, mdp.pair[edges], -1 - edges)
@@ -76,23 +79,34 @@ def _refuse_endless_gain(mdp: Layout) -> None:
     outflow = sparse.csr_array((weight, (mdp.state[edges], choice)), shape=shape)
     inflow = sparse.csr_array((weight, (mdp.next_state[edges], choice)), shape=shape)
     reward = np.bincount(choice, weight * mdp.reward[edges]) / np.abs(mdp.reward[edges]).max()
-    best = linprog(-reward, A_eq=outflow - inflow, b_eq=np.zeros(shape[0]), bounds=(0, 1))
-    if best.x is not None and reward @ best.x > 1e-12:
-        paying = edges[first[np.argmax(reward * best.x)]]
-        raise InfiniteValueError(int(mdp.state[paying]), gains=True)
+    # A balance is a flow that collects some reward, and loses nothing on average.
+    aim = np.bincount(choice, mdp.reward[edges] > 0) if or_balance else reward
+    no_loss = (-reward[None], [0]) if or_balance else (None, None)
+    best = linprog(-aim, *no_loss, outflow - inflow, np.zeros(shape[0]), bounds=(0, 1))
+    if best.x is not None and aim @ best.x > 1e-12:
+        paying = edges[first[np.argmax(aim * best.x)]]
+        raise InfiniteValueError(int(mdp.state[paying]), gains=not or_balance)
 
 
 def without_discount(mdp: Layout) -> Layout:
-    """Fill in where `mdp` can rest, and a first policy that is sure to get there."""
-    _refuse_endless_gain(mdp)
+    """Rule out the traps. Fill in where `mdp` can rest, and a first policy sure to get there."""
+    _refuse_endless_gain(mdp, mdp.available)
     can_rest = ~mdp.available.any(1) | unrewarded_cycles(mdp).any(1)
-    step = _toward(mdp, can_rest)
-    if (step < 0).any():
-        raise InfiniteValueError(int(np.argmax(step < 0)), gains=False)
-    nearer = mdp.sum_by_pair(mdp.next_state == step[mdp.state])
-    ended = _toward(mdp, mdp.sum_by_pair(mdp.reward != 0).any(1)) < 0
-    policy = np.where(can_rest | ended, REST, nearer.argmax(1))
-    can_cycle = bool(end_components(mdp, mdp.available & ~ended[:, None]).any())
+    safe = mdp.available
+    while True:
+        step = _toward(mdp, safe, can_rest)
+        risky = safe & (mdp.sum_by_pair(step[mdp.next_state] < 0) > 0)
+        if not risky.any():
+            break
+        safe = safe & ~risky
+    _refuse_endless_gain(mdp, mdp.available & (step < 0)[:, None], or_balance=True)
+    nearer = safe * mdp.sum_by_pair(mdp.next_state == step[mdp.state])
+    ended = _toward(mdp, safe, (safe * mdp.sum_by_pair(mdp.reward != 0)).any(1)) < 0
     return replace(
-        mdp, can_rest=can_rest | ended, ended=ended, first_policy=policy, can_cycle=can_cycle
+        mdp,
+        available=safe,
+        can_rest=can_rest | ended,
+        ended=ended,
+        first_policy=np.where(can_rest | ended, REST, nearer.argmax(1)),
+        can_cycle=bool(end_components(mdp, safe & ~ended[:, None]).any()),
     )

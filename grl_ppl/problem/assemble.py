@@ -69,15 +69,16 @@ def assemble(
         reward,
         _discount(discount, rewarded=bool(reward.any())) or 0,
     )
+    start = probabilities(("start",), start)
     return Problem(
         states,
         actions,
-        with_finite_values(mdp, states),
+        with_finite_values(mdp, states, start),
         rows=Groups.of(np.concatenate([pair[own], *shared_rows])),
         prior=np.concatenate([weight[own], *(alpha for _, alpha in shared)]),
         shared=tuple(row for row, _ in shared),
         discount=None if discount is None else float(mdp.discount),
-        start=probabilities(("start",), start),
+        start=start,
         opinions=np.zeros(shape),
     )
 
@@ -88,53 +89,59 @@ def _discount(discount: float | None, *, rewarded: bool) -> float | None:
             raise PlacedError(("discount",), "rewards need a discount. Give one from 0 to 1.")
         return None
     if (value := float(numbers("discount", discount, (), signed=True))) < 0 or value > 1:
-        raise PlacedError(("discount",), f"{value:g} is out of range. Give one from 0 to 1.")
+        raise PlacedError(
+            ("discount",),
+            f"{value:g} is out of range. Give a factor from 0 to 1: for a rate of r% a step, that "
+            "is 1 / (1 + r / 100).",
+        )
     return value
 
 
-def with_finite_values(mdp: Layout, states: Sequence[str]) -> Layout:
-    """Prepare a layout for discount 1, or say why its values are infinite."""
+def with_finite_values(mdp: Layout, states: Sequence[str], start: Floats) -> Layout:
+    """Prepare a layout for discount 1, or say why the values that matter are infinite."""
+    if mdp.discount < 1:
+        return mdp
     try:
-        return without_discount(mdp) if mdp.discount == 1 else mdp
+        safe = without_discount(mdp)
     except InfiniteValueError as error:
         name = states[error.state]
         reason = (
-            f"the reward in state {name!r} can be collected for ever"
+            f"infinite: the reward in state {name!r} can be collected for ever"
             if error.gains
-            else f"from state {name!r} the process never ends"
+            else f"undefined: from state {name!r} rewards and costs can cancel for ever"
         )
-        raise PlacedError(
-            ("discount",),
-            f"at discount 1 the values are infinite: {reason}. Use a discount below 1, or make "
-            "every such path reach a terminal state.",
-        ) from None
+    else:
+        trapped = (start > 0) & mdp.available.any(1) & ~safe.available.any(1)
+        if not trapped.any():
+            return safe
+        reason = (
+            f"infinite: from the start, {states[trapped.argmax()]!r}, every policy risks a run of "
+            "costs that never ends"
+        )
+    raise PlacedError(
+        ("discount",),
+        f"at discount 1 the values are {reason}. Use a discount below 1, or make every such path "
+        "reach a terminal state.",
+    )
 
 
 def relaid(problem: Problem) -> Problem:
     """With a layout that obeys the hard rules, and pays the unknown rewards' prior mean."""
-    mdp, rewards = problem.mdp, problem.unknown_rewards
-    available = mdp.possible.copy()
-    for statement in problem.statements:
-        if statement.kind == "never":
-            available[statement.state, statement.these] = False
-    first_policy = np.where(available.any(1), available.argmax(1), REST)
-    mdp = replace(mdp, available=available, first_policy=first_policy)
+    mdp, rewards, permitted = problem.mdp, problem.unknown_rewards, problem.permitted
+    first_policy = np.where(permitted.any(1), permitted.argmax(1), REST)
+    mdp = replace(mdp, available=permitted, first_policy=first_policy)
     mdp = rewards.paying(mdp, rewards.mean) if rewards else mdp
     if mdp.discount == 1:
-        unknown = rewards.unknown if rewards else np.zeros_like(available)
-        for state, action in np.argwhere(unknown & end_components(mdp, available)).tolist():
+        unknown = rewards.unknown if rewards else np.zeros_like(permitted)
+        for state, action in np.argwhere(unknown & end_components(mdp, permitted)).tolist():
             raise PlacedError(
                 ("discount",),
                 f"at discount 1 the unknown reward of {problem.describe(state, action)} could be "
                 "collected for ever. Use a discount below 1.",
             )
-        kept = available.ravel()[mdp.pair]
-        edges = mdp.state[kept], mdp.action[kept], mdp.next_state[kept]
-        paid = np.where(unknown.ravel()[mdp.pair], 1, mdp.reward)[kept]
-        permitted = Layout.of(mdp.shape, edges, mdp.parameter[kept], mdp.known[kept], paid, 1)
-        ends = with_finite_values(permitted, problem.states)
-        names = "can_rest", "ended", "first_policy", "can_cycle"
-        mdp = replace(mdp, **{name: getattr(ends, name) for name in names})
+        paying = replace(mdp, reward=np.where(unknown.ravel()[mdp.pair], 1, mdp.reward))
+        ends = with_finite_values(paying, problem.states, problem.start)
+        mdp = replace(ends, reward=mdp.reward)
     return require_coherent(replace(problem, mdp=mdp))
 
 
@@ -146,8 +153,21 @@ def require_coherent(problem: Problem) -> Problem:
             ("expert", "coupling"),
             f"{problem.coupling!r} cannot take {beyond} into account. Use 'per_state'.",
         )
+    for each in problem.claims:
+        if each.kind == "better" and problem.trapping[each.state, each.these[0]]:
+            raise PlacedError(
+                ("statements", problem.statements.index(each)),
+                f"this cannot hold: “{each.text}”. At discount 1 that action risks a run of costs "
+                "that never ends. Remove the statement, or use a discount below 1.",
+            )
     if choices is None:
         return problem
+    if mdp.discount == 1 and end_components(mdp, problem.permitted).any():
+        raise PlacedError(
+            ("choices",),
+            "at discount 1, the soft Bellman equation needs every policy to reach a terminal "
+            "state. Use a discount below 1.",
+        )
     for state, action in np.argwhere((choices.counts > 0) & ~mdp.available).tolist():
         why = "a statement forbids" if mdp.possible[state, action] else "has no transitions"
         raise PlacedError(
@@ -158,12 +178,6 @@ def require_coherent(problem: Problem) -> Problem:
     if mdp.shape[0] > MOST_STATES_TO_FACTORISE:
         message = f"choices work with up to {MOST_STATES_TO_FACTORISE:,} states. Use opinions."
         raise PlacedError(("choices",), message)
-    if mdp.discount == 1 and end_components(mdp, mdp.available).any():
-        raise PlacedError(
-            ("choices",),
-            "at discount 1, the soft Bellman equation needs every policy to reach a terminal "
-            "state. Use a discount below 1.",
-        )
     return problem
 
 

@@ -34,6 +34,7 @@ def with_choices(problem: Problem, choices: Any, scale: object) -> Problem:
     elif given.scale is not None:
         old = replace(old, scale=given.scale, spread=0.0)
     if choices is not None:
+        require_coherent(replace(problem, choices=old))  # Its refusals come before a table's own.
         old = replace(old, counts=_counts(problem, choices if named is None else given.counts))
     return require_coherent(replace(problem, choices=old))
 

@@ -70,8 +70,8 @@ def _table(problem: Problem, place: Place, opinions: Mapping[str, schema.Opinion
         if opinion.best is None or opinion.confidence is None:
             table[state] = actions.dense(*actions.dirichlet(here, opinion))
             continue
-        available = problem.available[state]
-        table[state, available] = (1 - opinion.confidence) / max(available.sum() - 1, 1)
+        permitted = problem.permitted[state]
+        table[state, permitted] = (1 - opinion.confidence) / max(permitted.sum() - 1, 1)
         table[state, actions.number((*here, "best"), opinion.best)] = opinion.confidence
         table[state] *= opinion.precision or DEFAULT_PRECISION
     return table
@@ -82,7 +82,8 @@ def _check(problem: Problem, place: Place, table: Floats) -> None:
         raise PlacedError(
             place, "no action is best without rewards. Add rewards and a discount, or drop these."
         )
-    for state, action in np.argwhere(table.any(1)[:, None] & ((table > 0) != problem.available)):
+    wrong = ((table > 0) != problem.available) & ~problem.trapping
+    for state, action in np.argwhere(table.any(1)[:, None] & wrong):
         name = problem.actions[action]
         raise PlacedError(
             (*place, problem.states[state]),

@@ -63,7 +63,7 @@ def from_arrays(
     )
     if truth is None:
         return problem
-    table = _rows("truth", truth, shape, ends) * problem.available[..., None]
+    table = _rows("truth", truth, shape, ends) * problem.permitted[..., None]
     state, action, next_state = edges = np.nonzero(table)
     return with_truth(problem, ("truth",), (state, action, next_state, table[edges]))
 

@@ -236,13 +236,43 @@ class Problem:
 
     @property
     def available(self) -> Bools:
-        """(S, A) whether each action can be taken: it has transitions, and no rule forbids it."""
+        """(S, A) the actions to choose among: those that are `permitted`, and not `trapping`."""
         return np.asarray(self.mdp.available)
+
+    @cached_property
+    def permitted(self) -> Bools:
+        """(S, A) whether each action can be taken: it has transitions, and no rule forbids it."""
+        permitted = np.array(self.mdp.possible)
+        for statement in self.statements:
+            if statement.kind == "never":
+                permitted[statement.state, statement.these] = False
+        return permitted
 
     @property
     def forbidden(self) -> Bools:
         """(S, A) the pairs that a hard rule forbids. A log may still hold their transitions."""
-        return np.asarray(self.mdp.possible & ~self.available)
+        return np.asarray(self.mdp.possible & ~self.permitted)
+
+    @property
+    def terminal(self) -> Bools:
+        """(S,) the states in which an episode ends."""
+        return np.asarray(~self.permitted.any(1))
+
+    @property
+    def traps(self) -> Bools:
+        """(S,) the states worth minus infinity: at discount 1, every policy risks endless costs."""
+        return np.asarray(~self.available.any(1) & ~self.terminal)
+
+    @property
+    def trapping(self) -> Bools:
+        """(S, A) the permitted pairs that can lead to a trap, and so are worth minus infinity."""
+        return self.permitted & ~self.available
+
+    def require_actions(self, state: int, remedy: str) -> None:
+        """Refuse to act in a state that has no action to choose."""
+        if not self.available[state].any():
+            kind = "terminal" if self.terminal[state] else "a trap: every action is worth -inf"
+            raise InputError(f"state {self.states[state]!r} is {kind}. {remedy}")
 
     @cached_property
     def claims(self) -> tuple[Statement, ...]:
@@ -282,12 +312,12 @@ class Problem:
     @property
     def advised(self) -> Bools:
         """(S,) the states with a choice of actions and an opinion about it."""
-        return np.asarray((self.opinions > 0).sum(1) > 1)
+        return np.asarray(((self.opinions > 0).sum(1) > 1) & self.available.any(1))
 
     @property
     def mean_opinions(self) -> Floats:
-        """(S, A) the probability that each action is best; even where there is no opinion."""
-        weights = np.where(self.advised[:, None], self.opinions, self.available)
+        """(S, A) the probability that each available action is best; even without an opinion."""
+        weights = np.where(self.advised[:, None], self.opinions, 1) * self.available
         total = weights.sum(1, keepdims=True)
         return np.asarray(weights / np.where(total > 0, total, 1))
 

@@ -14,6 +14,7 @@ from grl_ppl.mdp.bellman import Optimum
 from grl_ppl.mdp.layout import KNOWN, REST, Layout
 from grl_ppl.mdp.undiscounted import unrewarded_cycles
 from grl_ppl.problem.assemble import with_finite_values
+from grl_ppl.problem.caveats import caveats
 from grl_ppl.problem.problem import Problem, require_problem
 from grl_ppl.problem.validation import aligned, as_floats, numbers
 from grl_ppl.problem.worlds import solved_worlds
@@ -24,11 +25,13 @@ class Solution:
     """Arrays labelled by `state` and `action`, after any leading axes of θ."""
 
     value: xr.DataArray
-    """(..., state) V*."""
+    """(..., state) V*; -inf in a trap."""
     q: xr.DataArray
-    """(..., state, action) Q*; NaN where an action is not available."""
+    """(..., state, action) Q*; -inf if it can lead to a trap, NaN if it cannot be taken."""
     policy: xr.DataArray
-    """(..., state) the number of an optimal action; -1 in a terminal state."""
+    """(..., state) the number of an optimal action; -1 in a terminal state or a trap."""
+    notes: tuple[str, ...] = ()
+    """What these values might be mistaken for, in sentences."""
 
 
 def solve(
@@ -66,9 +69,12 @@ def solve(
         coords = leading | {dim: labels[dim] for dim in dims}
         return xr.DataArray(array.reshape(shape + array.shape[1:]), coords, like.dims[:-1] + dims)
 
-    q = np.where(problem.available, q, np.nan)
+    q = np.where(problem.permitted, q, np.nan)
     return Solution(
-        labelled(value, "state"), labelled(q, "state", "action"), labelled(policy, "state")
+        labelled(value, "state"),
+        labelled(q, "state", "action"),
+        labelled(policy, "state"),
+        tuple(caveats(problem)),
     )
 
 
@@ -108,14 +114,14 @@ def _together(problem: Problem, thetas: Floats, rhos: Floats | None) -> Optimum:
 def _solved(problem: Problem, thetas: Floats, rhos: Floats | None) -> Optimum:
     """At discount 1, a θ with a 0 may have other cycles, and needs a layout of its own."""
     if problem.discount != 1 or thetas.all():
-        return _with_actions(problem.mdp, _together(problem, thetas, rhos))
+        return _completed(problem, problem.mdp, _together(problem, thetas, rhos))
     thetas, inside = _normalised(problem, thetas), thetas.all(1)
     parts = []
     if inside.any():
         parts.append(_solved(problem, thetas[inside], None if rhos is None else rhos[inside]))
     for i in np.flatnonzero(~inside):
         mdp = _known(problem, thetas[i], None if rhos is None else rhos[i])
-        parts.append(_with_actions(mdp, optima(mdp, thetas[i, None])))
+        parts.append(_completed(problem, mdp, optima(mdp, thetas[i, None])))
     place = np.argsort(np.argsort(~inside, stable=True))
     return Optimum(*(np.concatenate(each)[place] for each in zip(*parts, strict=True)))
 
@@ -127,13 +133,17 @@ def _normalised(problem: Problem, thetas: Floats) -> Floats:
     return np.asarray(problem.rows.normalise(thetas))
 
 
-def _with_actions(mdp: Layout, solved: Optimum) -> Optimum:
-    """Resting is replaced by an action that does rest."""
+def _completed(problem: Problem, mdp: Layout, solved: Optimum) -> Optimum:
+    """Resting is replaced by an action that does rest, and the traps get their minus infinity."""
     if mdp.discount < 1:
         return solved
     idle = np.where(mdp.ended[:, None], mdp.available, unrewarded_cycles(mdp))
     rests = (solved.policy == REST) & idle.any(1)
-    return solved._replace(policy=np.where(rests, idle.argmax(1), solved.policy))
+    return Optimum(
+        np.where(mdp.available.any(1) | problem.terminal, solved.value, -np.inf),
+        np.where(mdp.available, solved.q, -np.inf),
+        np.where(rests, idle.argmax(1), solved.policy),
+    )
 
 
 def _known(problem: Problem, theta: Floats, rho: Floats | None) -> Layout:
@@ -141,8 +151,8 @@ def _known(problem: Problem, theta: Floats, rho: Floats | None) -> Layout:
     mdp, rewards = problem.mdp, problem.unknown_rewards
     mdp = rewards.paying(mdp, rho) if rewards else mdp
     probability = mdp.probabilities(theta)
-    kept = (probability > 0) & mdp.available.ravel()[mdp.pair]
+    kept = (probability > 0) & problem.permitted.ravel()[mdp.pair]
     edges = mdp.state[kept], mdp.action[kept], mdp.next_state[kept]
     parameter = np.full(kept.sum(), KNOWN)
     known = Layout.of(mdp.shape, edges, parameter, probability[kept], mdp.reward[kept], 1)
-    return with_finite_values(known, problem.states)
+    return with_finite_values(known, problem.states, problem.start)

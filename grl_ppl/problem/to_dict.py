@@ -57,7 +57,7 @@ def to_dict(problem: Problem) -> dict[str, Any]:
         "actions": list(problem.actions) or None,
         "discount": problem.discount,
         "start": _named(states, problem.start),
-        "terminal": list(states[~problem.available.any(1)]),
+        "terminal": list(states[problem.terminal]),
         "step_limit": problem.step_limit,
         "rewards": rewards,
         "transitions": transitions,

@@ -12,6 +12,7 @@ from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.joint import JointBelief
 from grl_ppl.checks.findings import Findings, Inference
 from grl_ppl.mdp.undiscounted import repeats_rewards
+from grl_ppl.problem.caveats import caveats
 from grl_ppl.problem.counts import Counts
 from grl_ppl.problem.problem import Problem
 from grl_ppl.report.knowledge_data import about_knowledge, belief_rewards, knowledge_data
@@ -72,9 +73,11 @@ def _states(inference: Inference) -> list[Data]:
     draws, expert = inference.draws, inference.expert
     problem = draws.problem
     states: list[Data] = [
-        {"state": name, "terminal": not available.any(), "value": None, "action": None}
+        {"state": name, "terminal": terminal, "trap": trap, "value": None, "action": None}
         | {"p_best": {}, "expert_evidence": 0.0, "expert_action": None, "conflict": False}
-        for name, available in zip(problem.states, problem.available, strict=True)
+        for name, terminal, trap in zip(
+            problem.states, problem.terminal, problem.traps, strict=True
+        )
     ]
     if problem.discount is not None:
         values = pooled(draws.optimum.value)
@@ -87,15 +90,18 @@ def _states(inference: Inference) -> list[Data]:
             wild = unbounded and has_unreliable_mean(value)
             entry["value"] = None if wild else value.mean()
             entry |= {"value_q05": low, "value_median": median, "value_q95": high}
+            if entry["trap"]:
+                entry |= {key: -np.inf for key in entry if key.startswith("value")}
     if expert is None:
         return states
 
     def by_action(state: int, values: Floats) -> Data:
         return {
-            problem.actions[a]: values[state, a] for a in np.flatnonzero(problem.available[state])
+            problem.actions[a]: values[state, a] for a in np.flatnonzero(problem.permitted[state])
         }
 
-    p_best, q = draws.best.mean((0, 1)), draws.optimum.q.mean((0, 1))
+    p_best = draws.best.mean((0, 1))
+    q = np.where(problem.trapping, -np.inf, draws.optimum.q.mean((0, 1)))
     p_plain = inference.without_expert.best.mean((0, 1))
     for s in np.flatnonzero(problem.available.any(1)).tolist():
         favourites = [problem.actions[a] for a in np.flatnonzero(expert.favourite[s])]
@@ -156,6 +162,7 @@ def inference_data(inference: Inference) -> Data:
         "health": {"posterior": health_data(draws.health)},
         "parameters": _posterior_parameters(draws),
         "states": _states(inference),
+        "value_notes": caveats(draws.problem),
         "expert_evidence": inference.expert.evidence.sum() if inference.expert else 0.0,
     }
     return dict(plain(data | knowledge_data(inference)))

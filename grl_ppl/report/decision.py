@@ -23,9 +23,9 @@ from grl_ppl.risk.criteria import TAIL, Criterion, CriterionName
 from grl_ppl.risk.evaluation import Judge, Trial
 from grl_ppl.risk.gaussian import NormalReturns
 from grl_ppl.risk.planning import Planner
-from grl_ppl.risk.policies import NAMES, as_policy, even, filled, gaps, implied
+from grl_ppl.risk.policies import NAMES, as_policy, filled, gaps, implied
 from grl_ppl.risk.support import little_data
-from grl_ppl.risk.worlds import Worlds, endless_from_start
+from grl_ppl.risk.worlds import Worlds, endless_from_start, reached
 from grl_ppl.sampling.draws import Draws
 
 __all__ = ["Evaluation", "Plan", "evaluate", "plan", "plan_on"]
@@ -106,7 +106,14 @@ def evaluate(
     seen, rng = as_counts(problem, counts), generator(seed, "evaluate")
     posterior.require_decisions(problem)
     given, others = _policy(policy, seen, "policy"), _others(seen, against, policy)
-    ours = filled(given, even(problem))
+    ours = filled(given, implied("random", seen))
+    risks = problem.trapping & (ours > 0) & reached(problem, ours)[:, None]
+    for state, action in np.argwhere(risks).tolist():
+        raise InputError(
+            f"policy: its value is minus infinity. It takes {problem.actions[action]!r} in state "
+            f"{problem.states[state]!r}, which at discount 1 risks a run of costs that never ends. "
+            "Change its action there, or use a discount below 1."
+        )
     if trapped := endless_from_start(problem, ours):
         raise InputError(
             f"policy: from state {trapped[0]!r} it never ends, so at discount 1 it has no value. "

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from grl_ppl.arrays import Floats
+from grl_ppl.problem.caveats import caveats
 from grl_ppl.problem.problem import Problem
 from grl_ppl.report.data import Data, about_log, health_data
 from grl_ppl.risk.approximation import approximate
 from grl_ppl.risk.criteria import Criterion
 from grl_ppl.risk.evaluation import Judge, Trial, Uncertain
 from grl_ppl.risk.planning import Choice
+from grl_ppl.risk.policies import offered
 from grl_ppl.risk.posterior import health_of
 
 
@@ -32,9 +34,9 @@ def _summary(number: Uncertain, tail: float | None = None) -> Data:
 
 def _by_name(problem: Problem, policy: Floats) -> Data:
     return {
-        problem.states[s]: {problem.actions[a]: policy[s, a] for a in np.flatnonzero(available)}
-        for s, available in enumerate(problem.available)
-        if available.any()
+        problem.states[s]: {problem.actions[a]: policy[s, a] for a in np.flatnonzero(actions)}
+        for s, actions in enumerate(offered(problem))
+        if actions.any()
     }
 
 
@@ -66,6 +68,7 @@ def evaluation_data(
         "verdict": "inconclusive" if health.faults and not judge.normal else "pass",
         "policy": _by_name(draws.problem, trial.policy),
         "value": _summary(trial.value, tail),
+        "value_notes": caveats(draws.problem),
         "tail": tail,
         "closed_form": judge.normal is not None,
         "regret": _summary(regret) | {"p_optimal": regret.at_zero},

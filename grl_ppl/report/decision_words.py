@@ -102,6 +102,7 @@ def _opening(data: Data) -> Section:
     sentences = [f"Value at the start: {_interval(value, exact=data['closed_form'])}."]
     if value["median"] < 0:
         sentences.append("Costs count as negative values.")
+    sentences += data["value_notes"]
     sentences += _criterion(data) if "criterion" in data else []
     sentences.append(f"Regret, against the best policy for each draw: {_interval(regret)}.")
     if regret["sd"] != 0 and regret["p_optimal"]:

@@ -75,7 +75,7 @@ def _conflict(problem: Problem, conflict: Conflict, answers: tuple[Answer, Answe
     def said(answer: Answer) -> Data:
         if answer.p_best is None:
             return {"share": answer.share}
-        offered = np.flatnonzero(problem.available[conflict.state])
+        offered = np.flatnonzero(problem.permitted[conflict.state])
         p_best = {problem.actions[a]: answer.p_best[a] for a in offered}
         return {"action": problem.actions[answer.p_best.argmax()], "p_best": p_best}
 

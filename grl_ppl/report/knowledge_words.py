@@ -116,9 +116,7 @@ def about_choices(data: Data) -> Iterator[Section]:
 
 def about_asking(data: Data, *, in_full: bool) -> Iterator[Section]:
     """Where an answer would save most."""
-    values = [
-        abs(state["value_median"]) for state in data.get("states", ()) if "value_median" in state
-    ]
+    values = [abs(state.get("value_median") or 0) for state in data.get("states", ())]
     ask = [each for each in data.get("ask", ()) if each["risk"] > 1e-9 * max(values)]
     title, opening = "What to ask next", "Knowing the best action would save most, for each visit,"
     rows = [[each["state"], brief(each["risk"])] for each in ask[:10]]

@@ -59,7 +59,7 @@ def _state_table(data: Data, states: list[Data]) -> tuple[list[str], list[list[s
 
 def about_decisions(data: Data, *, in_full: bool) -> Iterator[Section]:
     """What to do in each state, or a plain chain's values."""
-    states = [state for state in data["states"] if not state["terminal"]]
+    states = [state for state in data["states"] if not (state["terminal"] or state["trap"])]
     if data["problem"]["discount"] is None or not states:
         return
     title, sentences, which, chosen = "Values", [], "first", states[:FEW_STATES]
@@ -150,10 +150,11 @@ def about_expert(data: Data, most: int) -> Iterator[Section]:
             )
     conflicts = sorted((s for s in states if s["conflict"]), key=lambda s: s["expert_evidence"])
     for state in conflicts[:5]:
+        loss = "without limit" if state["expert_loss"] is None else brief(state["expert_loss"], 3)
         sentences.append(
             f"Conflict in {state['state']}: the expert says {state['expert_action']}, but the "
             f"prior and the log favour {_recommended(state['p_best_without_expert'])}, and expect "
-            f"the expert's choice to lose {brief(state['expert_loss'], 3)}."
+            f"the expert's choice to lose {loss}."
         )
     if len(conflicts) > 5:
         sentences.append(f"More conflicts: {listing([state['state'] for state in conflicts[5:]])}.")

@@ -34,7 +34,7 @@ def about_runs(data: Data) -> Section:
     if data["transitions_seen"]:
         seen = counted(data["transitions_seen"], "transition")
         sentences.insert(1, f"The model-based agents start with a log of {seen}.")
-    sentences += unread(data)
+    sentences += [*unread(data), *data["value_notes"]]
     rows = [
         [name, _with_error(found["total_reward"]), _with_error(found["regret"])]
         for name, found in data["agents"].items()

@@ -18,6 +18,7 @@ from grl_ppl.beliefs.belief import Belief
 from grl_ppl.curves import over_runs
 from grl_ppl.errors import InputError, whole_number
 from grl_ppl.files import as_path
+from grl_ppl.problem.caveats import caveats
 from grl_ppl.problem.counts import CountsLike
 from grl_ppl.problem.problem import Problem
 from grl_ppl.report.data import Data, about_log, plain
@@ -50,6 +51,8 @@ class Runs(Shown):
     by_value: bool
     """True where there are terminal states. A total over a fixed number of steps then depends on
     how long episodes last, and can favour an agent that never finishes."""
+    value_notes: tuple[str, ...] = ()
+    """What the values behind the policies and the regret might be mistaken for."""
 
     @property
     def curves(self) -> xr.Dataset:
@@ -83,6 +86,7 @@ class Runs(Shown):
             "worlds": self.worlds,
             **self.log,
             "regret_is": "value_lost" if self.by_value else "reward_lost",
+            "value_notes": self.value_notes,
             "agents": agents,
         }
         return dict(plain(data))
@@ -132,7 +136,7 @@ def run(
     briefing = Briefing.of(problem, counts, seed)
     problem = briefing.problem
     require_room(problem, runs)
-    by_value = not problem.available.any(1).all()
+    by_value = bool(problem.terminal.any())
     yardstick = {} if by_value else {"optimal": recipe("optimal")}
     algorithms = {name: build(briefing) for name, build in (recipes | yardstick).items()}
     origin, thetas = true_thetas(briefing.counts, worlds, runs, seed)
@@ -147,4 +151,5 @@ def run(
         for i in range(2)
     )
     regret = lost if by_value else found["optimal"][0] - total
-    return Runs(problem.name, origin, about_log(briefing.counts), total, regret, by_value)
+    log, notes = about_log(briefing.counts), tuple(caveats(problem))
+    return Runs(problem.name, origin, log, total, regret, by_value, notes)

@@ -35,6 +35,7 @@ def _opening(data: Data) -> Section:
         f"{counted(problem['transitions_seen'], 'transition')} seen.",
         *also_known(problem),
         *unread(problem),
+        *data.get("value_notes", ()),
     ]
     if update := data.get("update_check"):
         sentences += [

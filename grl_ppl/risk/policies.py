@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import Bools, Floats
 from grl_ppl.errors import InputError, listing
 from grl_ppl.problem.counts import Counts
 from grl_ppl.problem.lookup import by_action, number, refuse_data_above
@@ -34,23 +34,28 @@ def even(problem: Problem) -> Floats:
     return _normalised(problem.available + 0.0)
 
 
+def offered(problem: Problem) -> Bools:
+    """(S, A) what a given policy may take. It may risk a trap, but in one it has no say."""
+    return problem.permitted & ~problem.traps[:, None]
+
+
 def implied(name: str, counts: Counts) -> Floats:
     """One of NAMES, with 0 in the states of which the expert or the log says nothing."""
     problem = counts.problem
     if name == "random":
-        return even(problem)
+        return _normalised(offered(problem) + 0.0)
     if name == "logged":
-        return _normalised(problem.mdp.sum_by_pair(counts.by_edge) * problem.available)
+        return _normalised(problem.mdp.sum_by_pair(counts.by_edge) * offered(problem))
     opinions = problem.opinions
     if name == "expert":
         opinions = (opinions >= (1 - 1e-9) * opinions.max(1, keepdims=True)) + 0.0
     chosen = problem.choices.counts if problem.choices else 0
-    return _normalised(np.where(problem.advised[:, None], opinions, chosen) * problem.available)
+    return _normalised(np.where(problem.advised[:, None], opinions, chosen) * offered(problem))
 
 
 def gaps(problem: Problem, policy: Floats) -> int:
     """How many states have a choice of which the policy says nothing."""
-    return int((~policy.any(1) & (problem.available.sum(1) > 1)).sum())
+    return int((~policy.any(1) & (offered(problem).sum(1) > 1)).sum())
 
 
 def filled(policy: Floats, otherwise: Floats) -> Floats:
@@ -161,9 +166,9 @@ def _from_entries(problem: Problem, entries: Iterable[_Entry]) -> Floats:
 
 def _checked(problem: Problem, weights: Floats, what: str) -> Floats:
     """A state with one action or none needs no entry."""
-    choices = problem.available.sum(1)
+    choices = offered(problem).sum(1)
     weights = np.where(choices[:, None] == 0, 0, weights)
-    for s, a in np.argwhere((weights > 0) & ~problem.available).tolist():
+    for s, a in np.argwhere((weights > 0) & ~problem.permitted).tolist():
         reason = "is forbidden by a statement" if problem.forbidden[s, a] else "is not available"
         raise InputError(f"{what}: {problem.describe(s, a)} {reason}. Choose another action.")
     if unsaid := [problem.states[s] for s in np.flatnonzero(~weights.any(1) & (choices > 1))]:

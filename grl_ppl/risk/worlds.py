@@ -51,8 +51,8 @@ def endless(problem: Problem, policy: Floats) -> Bools:
 
 
 def endless_from_start(problem: Problem, policy: Floats) -> list[str]:
-    """The names of those that it can reach."""
-    trapped = endless(problem, policy)
+    """The names of those that it can reach, and of the traps that it can."""
+    trapped = endless(problem, policy) | problem.traps
     trapped = trapped & reached(problem, policy) if trapped.any() else trapped
     return [problem.states[s] for s in np.flatnonzero(trapped)]
 

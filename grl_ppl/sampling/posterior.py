@@ -77,12 +77,13 @@ def as_tree(draws: Draws, seed: int) -> xr.DataTree:
     if draws.sample.scale is not None:
         posterior["scale"] = each, draws.sample.scale
     if problem.discount is not None:
-        posterior["value"] = (*each, "state"), draws.optimum.value
+        posterior["value"] = (*each, "state"), np.where(problem.traps, -np.inf, draws.optimum.value)
     if coupling is not None:
         q, pi = draws.optimum.q, draws.sample.pi
         if isinstance(coupling, PerState):
             pi = draw_policies(generator(seed, "pi"), problem, coupling, pooled(q)).reshape(q.shape)
-        posterior["q"] = (*each, "state", "action"), np.where(problem.available, q, np.nan)
+        otherwise = np.where(problem.trapping, -np.inf, np.nan)
+        posterior["q"] = (*each, "state", "action"), np.where(problem.available, q, otherwise)
         posterior["pi"] = (*each, "state", "action"), pi
         constants["opinions"] = ("state", "action"), problem.opinions
         constants["temperature"] = ("state",)[: np.ndim(coupling.temperature)], coupling.temperature

@@ -16,6 +16,7 @@ from grl_ppl.agents.planners.policy import Policy
 from grl_ppl.arrays import Array, generator, in_float64, jax_key
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.errors import InputError, unknown
+from grl_ppl.problem.caveats import caveats
 from grl_ppl.problem.counts import CountsLike
 from grl_ppl.problem.problem import Problem
 from grl_ppl.progress import progress
@@ -32,6 +33,8 @@ class Decision:
     """By available action: `q`, which is NaN if it was never tried, and any `lower` and `upper`."""
     nodes: int
     """In the tree."""
+    notes: tuple[str, ...] = ()
+    """What these values might be mistaken for, in sentences."""
 
     @property
     def action(self) -> str:
@@ -44,7 +47,7 @@ class Decision:
         return float(self.table["q"].max())
 
     def __repr__(self) -> str:
-        return f"{self.table}\n{self.nodes:,} nodes"
+        return "\n".join([str(self.table), f"{self.nodes:,} nodes", *self.notes])
 
 
 def _recipe(
@@ -100,7 +103,7 @@ def search(
         raise InputError(
             "these values are too large to compute. Lower the discount or the rewards."
         )
-    return Decision(table, int(found.nodes))
+    return Decision(table, int(found.nodes), tuple(caveats(briefing.problem)))
 
 
 @in_float64

@@ -196,8 +196,5 @@ def acting_state(problem: Problem, state: object) -> int:
     number = (
         int((problem.start * acts).argmax()) if state is None else problem.number("state", state)
     )
-    if not acts[number]:
-        raise InputError(
-            f"state {problem.states[number]!r} is terminal. Give one that has actions."
-        )
+    problem.require_actions(number, "Give one that has actions.")
     return number

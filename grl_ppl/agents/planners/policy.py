@@ -13,6 +13,7 @@ from pydantic import InstanceOf
 from grl_ppl.agents.interface import Algorithm
 from grl_ppl.errors import InputError, listing
 from grl_ppl.files import as_path
+from grl_ppl.problem.caveats import caveats
 from grl_ppl.problem.from_dict import from_dict
 from grl_ppl.problem.problem import Problem
 from grl_ppl.problem.to_dict import differences
@@ -44,7 +45,8 @@ class Policy:
 
     def __repr__(self) -> str:
         error = "" if np.isnan(self.value_se) else f" ± {self.value_se:.2g}"
-        return f"<Policy for {self.problem.name} ({self.method}): value {self.value:.6g}{error}>"
+        about = f"<Policy for {self.problem.name} ({self.method}): value {self.value:.6g}{error}>"
+        return "\n".join([about, *caveats(self.problem)])
 
 
 Saved = Annotated[Path | InstanceOf[Policy], "a policy, or its file"]
