@@ -129,7 +129,7 @@ class Worlds(NamedTuple):
             payouts = np.stack([rewards.by_pair(rho), noise.reshape(-1, *problem.mdp.shape)], -1)
         rules, solved = Rules.of(problem), solve(problem, thetas, rho)
         q, value = solved.q.to_numpy(), solved.value.to_numpy()
-        for _, state, action in np.argwhere(np.isneginf(q) != problem.trapping)[:1]:
+        for _, state, action in np.argwhere(np.isneginf(q) != problem.trapping)[:1].tolist():
             raise InputError(
                 f"worlds: at discount 1, the prior and the world to simulate disagree on whether "
                 f"{problem.describe(state, action)} can lead to costs without end, because that "

@@ -13,7 +13,8 @@ from grl_ppl.bandits.gittins import MOST_DISCOUNT, Indices
 from grl_ppl.bandits.opinion import tilt_weights
 from grl_ppl.bandits.policies import UCB1, BayesUCB, Gittins, Policy, Thompson
 from grl_ppl.errors import InputError, between, unknown, whole_number
-from grl_ppl.problem.validation import aligned, distinct, numbers, probabilities
+from grl_ppl.problem.axes import aligned
+from grl_ppl.problem.validation import distinct, numbers, probabilities
 
 type Label = str | int
 type Opinion = Mapping[Any, float] | ArrayLike | None
@@ -50,8 +51,9 @@ def checked_prior(prior: Arms, names: tuple[str, ...] | None = None) -> Arms:
             f"the prior is {prior!r}. Give grl.bandits.Bernoulli(alpha, beta) or "
             "grl.bandits.Gaussian(mean=, sd=, noise=)."
         )
+    axes = {"arm": names} if names else {}
     values = {
-        name: numbers_within(name, aligned(value, names or ()), *_RANGES[name])
+        name: numbers_within(name, aligned(name, value, axes), *_RANGES[name])
         for name, value in vars(prior).items()
     }
     shapes = [value.shape for value in values.values()]
@@ -138,6 +140,7 @@ class Settings:
             }
             rest = max(1 - sum(named.values()), 0) / max(count - len(named), 1)
             given = [named.get(i, rest) for i in range(count)]
+        given = aligned("opinion", given, {"arm": self.names})
         opinion = probabilities(("opinion",), numbers("opinion", given, (count,)))
         if opinion.min() < 1e-12:
             raise InputError(
@@ -170,8 +173,8 @@ class Settings:
         """(K,) from truth values, or (steps, K) if that is offered."""
         count = len(self.arms)
         shapes = dict.fromkeys([(count,), (*steps, count)])
-        axes = [()] * (np.ndim(given) - 1) if isinstance(given, pd.DataFrame) else []
-        mask = numbers("mask", aligned(given, *axes, self.names), *shapes)
+        by_step = {"step": steps[0]} if steps and getattr(given, "ndim", 1) == 2 else {}
+        mask = numbers("mask", aligned("mask", given, {**by_step, "arm": self.names}), *shapes)
         if ((mask != 0) & (mask != 1)).any():
             raise InputError("the mask holds other numbers than 0 and 1. Give True or False.")
         if not mask.any(-1).all():

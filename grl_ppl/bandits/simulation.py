@@ -22,6 +22,7 @@ from grl_ppl.bandits.settings import (
 )
 from grl_ppl.curves import over_runs
 from grl_ppl.errors import InputError, whole_number
+from grl_ppl.problem.axes import upright
 from grl_ppl.problem.validation import numbers
 from grl_ppl.progress import progress
 
@@ -91,6 +92,10 @@ def _play(
 def _arms_and_means(given: Any, runs: int) -> tuple[Any, Floats]:
     if isinstance(given, Mapping):
         return list(given), numbers("means", list(given.values()), (len(given),), signed=True)
+    if isinstance(given, xr.DataArray) and given.ndim in (1, 2):
+        given = given.to_pandas()
+    if isinstance(given, pd.DataFrame):
+        given = upright("means", given, {"run": runs, "arm": given.size // runs})
     means = numbers("means", given, signed=True)
     if not means.size or not means.ndim or means.shape[:-1] not in ((), (runs,)):
         raise InputError(

@@ -81,8 +81,8 @@ def _refuse_endless_gain(mdp: Layout, pairs: Bools, *, or_balance: bool = False)
     reward = np.bincount(choice, weight * mdp.reward[edges]) / np.abs(mdp.reward[edges]).max()
     # A balance is a flow that collects some reward, and loses nothing on average.
     aim = np.bincount(choice, mdp.reward[edges] > 0) if or_balance else reward
-    no_loss = (-reward[None], [0]) if or_balance else (None, None)
-    best = linprog(-aim, *no_loss, outflow - inflow, np.zeros(shape[0]), bounds=(0, 1))
+    loss = -reward[None] * or_balance
+    best = linprog(-aim, loss, [0], outflow - inflow, np.zeros(shape[0]), bounds=(0, 1))
     if best.x is not None and aim @ best.x > 1e-12:
         paying = edges[first[np.argmax(aim * best.x)]]
         raise InfiniteValueError(int(mdp.state[paying]), gains=not or_balance)

@@ -11,11 +11,12 @@ import pandas as pd
 from grl_ppl.arrays import Floats
 from grl_ppl.problem import schema
 from grl_ppl.problem.assemble import require_coherent
+from grl_ppl.problem.axes import aligned, upright
 from grl_ppl.problem.knowledge import Choices
 from grl_ppl.problem.logs import read_choices
 from grl_ppl.problem.names import Names
 from grl_ppl.problem.problem import Problem
-from grl_ppl.problem.validation import PlacedError, aligned, numbers
+from grl_ppl.problem.validation import PlacedError, numbers
 from grl_ppl.tables.table import Table
 
 DEFAULT_SPREAD = 1.5
@@ -48,9 +49,10 @@ def _counts(problem: Problem, choices: Any) -> Floats:
             for name, count in by_action.items():
                 counts[states.number(here, label), actions.number((*here, name), name)] = count
         return counts
-    is_frame = isinstance(choices, pd.DataFrame)
+    if is_frame := isinstance(choices, pd.DataFrame):
+        choices = upright("choices", choices, problem.axes)
     if isinstance(choices, str | os.PathLike | Table | pd.Series) or (
         is_frame and sorted(map(str, choices.columns)) != sorted(problem.actions)
     ):
         return read_choices(choices, problem)
-    return numbers("choices", aligned(choices, problem.states, problem.actions), problem.mdp.shape)
+    return numbers("choices", aligned("choices", choices, problem.axes), problem.mdp.shape)

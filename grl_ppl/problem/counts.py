@@ -13,10 +13,10 @@ from grl_ppl.errors import InputError, listing
 from grl_ppl.mdp.families import Tally
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.mdp.rewards import Rewards
+from grl_ppl.problem.entries import entries
 from grl_ppl.problem.knowledge import CLEAR
 from grl_ppl.problem.problem import Problem, require_problem
 from grl_ppl.problem.stamps import Stamp, refuse_repeats
-from grl_ppl.problem.validation import aligned, numbers
 from grl_ppl.tables.table import Table
 
 MOST_COUNT = 1e13
@@ -121,12 +121,9 @@ def as_counts(problem: Problem, given: CountsLike) -> Counts:
         return _moved(problem, given)
     if isinstance(given, str | pd.DataFrame | Table) or hasattr(given, "__fspath__"):
         raise InputError("counts: this looks like a log. Read it with read_log(log, problem).")
-    states, actions = problem.mdp.shape
-    axes = problem.states, problem.actions or problem.states, problem.states
-    shapes = [(states, actions, states), *([(states, states)] if actions == 1 else [])]
-    dense = numbers("counts", aligned(given, *axes), *shapes).reshape(shapes[0])
-    s, a, n = np.nonzero(dense)
-    return tally(problem, s, a, n, dense[s, a, n], lambda i: f"counts[{s[i]}, {a[i]}, {n[i]}]")
+    axes = {**problem.axes, "next_state": problem.states}
+    s, a, n, seen = entries("counts", given, axes).weights("counts")
+    return tally(problem, s, a, n, seen, lambda i: f"counts[{s[i]}, {a[i]}, {n[i]}]")
 
 
 def _moved(problem: Problem, counts: Counts) -> Counts:

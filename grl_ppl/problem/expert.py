@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from grl_ppl.arrays import Floats
 from grl_ppl.problem import schema
 from grl_ppl.problem.assemble import require_coherent
+from grl_ppl.problem.axes import aligned
 from grl_ppl.problem.names import Names
 from grl_ppl.problem.problem import CouplingName, Problem
-from grl_ppl.problem.validation import Place, PlacedError, aligned, concentrations, numbers
+from grl_ppl.problem.validation import Place, PlacedError, concentrations, numbers
 
 DEFAULT_PRECISION = 20.0
 
@@ -37,9 +38,7 @@ def with_expert(
     elif isinstance(opinions, Mapping):
         table = _table(problem, place, expert.opinions)
     else:
-        table = numbers(
-            "opinions", aligned(opinions, problem.states, problem.actions), problem.mdp.shape
-        )
+        table = numbers("opinions", aligned("opinions", opinions, problem.axes), problem.mdp.shape)
         table[~problem.available.any(1)] = 0
     table = _permitted(problem, place, concentrations(place, table))
     _check(problem, place, table)

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.sparse import sparray, spmatrix
 
 from grl_ppl.arrays import Bools, Floats, Ints
 from grl_ppl.errors import InputError, unknown
@@ -17,12 +18,14 @@ from grl_ppl.mdp.families import Linear
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN, Layout
 from grl_ppl.mdp.rewards import Rewards
+from grl_ppl.problem.axes import Axes, along, is_labelled
 from grl_ppl.problem.knowledge import Ambiguity, Choices, Statement
 
 if TYPE_CHECKING:
     from grl_ppl.problem.counts import Counts
 
 type CouplingName = Literal["per_state", "worst_case", "start", "average"]
+type Sparse = sparray | spmatrix | Sequence[sparray | spmatrix]
 
 
 class SharedRow(NamedTuple):
@@ -89,26 +92,31 @@ class Problem:
 
     @staticmethod
     def from_arrays(
-        prior: ArrayLike,
-        rewards: ArrayLike | None,
+        prior: ArrayLike | Sparse,
+        rewards: ArrayLike | Sparse | None,
         discount: float | None,
         opinions: ArrayLike | None = None,
         coupling: CouplingName = "per_state",
         temperature: float | None = None,
-        known: ArrayLike | None = None,
-        truth: ArrayLike | None = None,
+        known: ArrayLike | Sparse | None = None,
+        truth: ArrayLike | Sparse | None = None,
         start: ArrayLike | None = None,
         terminal: Sequence[int] = (),
         *,
         states: Sequence[str] | None = None,
         actions: Sequence[str] | None = None,
+        s_indices: ArrayLike | None = None,
+        a_indices: ArrayLike | None = None,
     ) -> "Problem":
-        """Build from dense arrays.
+        """Build from arrays. Those of pandas and xarray are read by their axes' names and labels.
+
+        In place of (S, A, S), give a sparse (S, S) matrix for each action, or see `s_indices`.
 
         Args:
             prior: (S, A, S) concentrations; 0 for an impossible move, all 0 for an unavailable
                 action.
-            rewards: (S,), (S, A) or (S, A, S); or None, with no discount.
+            rewards: (S,), (S, A) or (S, A, S); or None, with no discount. A reward of -inf makes
+                an action unavailable.
             discount: from 0 to 1.
             opinions: (S, A) concentrations; all 0 for no opinion.
             coupling: how Bellman's equation links the opinions to θ.
@@ -119,13 +127,17 @@ class Problem:
             start: a state's number, or (S,) probabilities.
             terminal: the numbers of states that have no actions and value 0. Their parts of the
                 other arrays are not used.
-            states: names, instead of 0 … S-1.
-            actions: names, instead of 0 … A-1.
+            states: names, instead of the prior's labels or 0 … S-1.
+            actions: names, instead of the prior's labels or 0 … A-1.
+            s_indices: (L,) the state of each of L available pairs. `prior`, `known` and `truth`
+                are then (L, S), sparse or dense, and `rewards` is (L,) or (L, S).
+            a_indices: (L,) the action of each of those pairs.
         """
         from grl_ppl.problem.from_arrays import from_arrays
 
+        indices = s_indices, a_indices
         problem = from_arrays(
-            prior, rewards, discount, known, truth, start, terminal, states, actions
+            prior, rewards, discount, known, truth, start, terminal, states, actions, indices
         )
         return problem.with_expert(opinions, coupling=coupling, temperature=temperature)
 
@@ -380,6 +392,11 @@ class Problem:
         """None unless some transition is explained by several outcomes of a shared row."""
         return Ambiguity.of(self.mdp, self.rows, self.edge_keys) if self.shared else None
 
+    @property
+    def axes(self) -> Axes:
+        """The names and the labels of the axes of an (S, A) array."""
+        return {"state": self.states, "action": self.actions or 1}
+
     def put(self, section: dict[str, Any], state: int, action: int, entry: object) -> None:
         """Nest an entry under a pair's names, as a problem file does."""
         if self.actions:
@@ -431,6 +448,7 @@ class Problem:
 
     def transitions(self, theta: ArrayLike) -> Floats:
         """θ (..., D) as dense transition probabilities (..., S, A, S)."""
+        theta = along("theta", theta, "parameter", self.labels) if is_labelled(theta) else theta
         probability = self.mdp.probabilities(np.asarray(theta, float))
         states, actions = self.mdp.shape
         dense = np.zeros((*probability.shape[:-1], states, actions, states))

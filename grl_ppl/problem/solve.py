@@ -14,9 +14,10 @@ from grl_ppl.mdp.bellman import Optimum
 from grl_ppl.mdp.layout import KNOWN, REST, Layout
 from grl_ppl.mdp.undiscounted import unrewarded_cycles
 from grl_ppl.problem.assemble import with_finite_values
+from grl_ppl.problem.axes import along, is_labelled, paired
 from grl_ppl.problem.caveats import caveats
 from grl_ppl.problem.problem import Problem, require_problem
-from grl_ppl.problem.validation import aligned, as_floats, numbers
+from grl_ppl.problem.validation import as_floats, numbers
 from grl_ppl.problem.worlds import solved_worlds
 
 
@@ -47,12 +48,11 @@ def solve(
     if theta is None and problem.truth is None and len(problem.prior):
         raise InputError(f"{problem.name} has no truth. Add one, or pass theta to solve.")
     own = problem.prior if problem.truth is None else problem.truth
-    like, thetas = _stacked(
-        "theta", own if theta is None else theta, "parameter", problem, len(own)
-    )
-    rhos = None
+    like = _batch("theta", own if theta is None else theta, "parameter", problem, len(own))
+    thetas, rhos = _stacked("theta", like), None
     if problem.unknown_rewards or rewards is not None:
-        other, rhos = _rewards(problem, rewards)
+        other = paired("rewards", _rewards(problem, rewards), like)
+        rhos = numbers("rewards", _stacked("rewards", other), signed=True)
         if like.ndim > 1 and other.ndim > 1 and like.shape[:-1] != other.shape[:-1]:
             raise InputError(
                 f"rewards has the shape {other.shape}. Give one, or one for each theta."
@@ -78,28 +78,30 @@ def solve(
     )
 
 
-def _stacked(
-    name: str, given: Any, dim: str, problem: Problem, size: int
-) -> tuple[xr.DataArray, Floats]:
-    """An argument with `dim` last and in the problem's order, and its numbers as (n, size)."""
-    if isinstance(given, xr.DataArray) and dim in given.dims:
+def _batch(name: str, given: Any, dim: str, problem: Problem, size: int) -> xr.DataArray:
+    """An argument with `dim` last, and in the problem's order."""
+    if is_labelled(given):
         labels = problem.labels if dim == "parameter" else problem.reward_labels
-        given = aligned(given.transpose(dim, ...), labels).transpose(..., dim)
-    like = given if isinstance(given, xr.DataArray) else xr.DataArray(as_floats(name, given))
-    if like.shape[-1:] != (size,) or not all(like.shape[:-1]):
-        raise InputError(f"{name} has the shape {like.shape}. Give (..., {size}), not empty.")
-    return like, as_floats(name, like).reshape(int(np.prod(like.shape[:-1])), size)
+        batch = along(name, given, dim, labels)
+    else:
+        batch = xr.DataArray(as_floats(name, given))
+    if batch.shape[-1:] != (size,) or not all(batch.shape[:-1]):
+        raise InputError(f"{name} has the shape {batch.shape}. Give (..., {size}), not empty.")
+    return batch
 
 
-def _rewards(problem: Problem, given: ArrayLike | None) -> tuple[xr.DataArray, Floats]:
+def _stacked(name: str, batch: xr.DataArray) -> Floats:
+    return as_floats(name, batch).reshape(int(np.prod(batch.shape[:-1])), batch.shape[-1])
+
+
+def _rewards(problem: Problem, given: ArrayLike | None) -> xr.DataArray:
     if problem.unknown_rewards is None:
         raise InputError(f"rewards: {problem.name} has no unknown rewards. Leave this out.")
     if (given := problem.true_rewards if given is None else given) is None:
         raise InputError(
             f"{problem.name}'s rewards have no truth. Add one, or pass rewards to solve."
         )
-    like, rhos = _stacked("rewards", given, "reward_parameter", problem, len(problem.reward_labels))
-    return like, numbers("rewards", rhos, signed=True)
+    return _batch("rewards", given, "reward_parameter", problem, len(problem.reward_labels))
 
 
 def _together(problem: Problem, thetas: Floats, rhos: Floats | None) -> Optimum:

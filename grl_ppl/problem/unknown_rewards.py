@@ -13,8 +13,9 @@ from grl_ppl.mdp.families import Bernoulli, Family, Gaussian, Linear
 from grl_ppl.mdp.rewards import Rewards
 from grl_ppl.problem import schema
 from grl_ppl.problem.assemble import relaid
+from grl_ppl.problem.axes import aligned
 from grl_ppl.problem.problem import Problem
-from grl_ppl.problem.validation import Place, PlacedError, aligned, as_floats, concentrations
+from grl_ppl.problem.validation import Place, PlacedError, as_floats, concentrations
 
 type Walk = Callable[[Place, Mapping[str, Any]], Iterable[tuple[Place, Any, Any]]]
 
@@ -36,15 +37,12 @@ _MISSING = {
 def _table(problem: Problem, name: str, given: ArrayLike | None, missing: float) -> Floats:
     """(S, A) from a number, (S,) or (S, A). NaN is missing, as are the pairs without edges."""
     shape = problem.mdp.shape
-    table = as_floats(name, aligned(missing if given is None else given, *_axes(problem)))
+    given = missing if given is None else given
+    table = as_floats(name, aligned(name, given, problem.axes, spread=True))
     if table.shape not in ((), shape[:1], shape):
         raise PlacedError((name,), f"the shape is {table.shape}. Give (), {shape[:1]} or {shape}.")
     table = table[:, None] if table.ndim == 1 else table
     return np.where(np.isnan(table) | ~problem.mdp.possible, missing, table)
-
-
-def _axes(problem: Problem) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    return problem.states, problem.actions
 
 
 def _sized(values: Floats) -> Bools:

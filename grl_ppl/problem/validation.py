@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Floats
-from grl_ppl.errors import InputError, unknown
+from grl_ppl.errors import InputError
 
 type Place = tuple[str | int, ...]
 
@@ -50,25 +48,6 @@ def distinct(place: Place, names: Sequence[object]) -> tuple[str, ...]:
     return labels
 
 
-def aligned(given: Any, *axes: Sequence[str]) -> Any:
-    """A pandas or xarray object, reordered along each axis that has the names in another order.
-
-    An axis that has only some of the names is refused: by position, it would be misread.
-    """
-    if not isinstance(given, pd.Series | pd.DataFrame | xr.DataArray):
-        return given
-    array = xr.DataArray(given)
-    for dim, names in zip(array.dims, axes, strict=False):
-        labels = [str(label) for label in array[dim].to_numpy()]
-        if dim in array.coords and sorted(labels) == sorted(names):
-            array = array.isel({dim: pd.Index(labels).get_indexer(pd.Index(names))})
-        elif len(labels) == len(names) and not all(map(str.isdigit, set(labels) & set(names))):
-            for label in set(labels).difference(names):
-                raise InputError(unknown("label", label, names))
-            distinct((), labels)
-    return array
-
-
 def as_floats(name: str, given: ArrayLike) -> Floats:
     """An argument as float64, copied only if it has to be."""
     try:
@@ -105,9 +84,14 @@ def concentrations(place: Place, alpha: Floats) -> Floats:
     return alpha
 
 
+def rounding_of_a_sum(terms: Any) -> Any:
+    """By how much rounding to two decimals can make so many probabilities miss 1."""
+    return np.minimum(0.005 * terms, 0.02) + 1e-9
+
+
 def probabilities(place: Place, row: Floats) -> Floats:
     """Rescale a row that misses 1 by no more than rounding to two decimals explains."""
     total = row.sum()
-    if abs(total - 1) > min(0.005 * np.count_nonzero(row), 0.02) + 1e-9:
+    if abs(total - 1) > rounding_of_a_sum(np.count_nonzero(row)):
         raise PlacedError(place, f"the probabilities sum to {total:g}. Make them sum to 1.")
     return row if abs(total - 1) < 1e-12 else row / total

@@ -10,10 +10,11 @@ import pandas as pd
 
 from grl_ppl.arrays import Bools, Floats
 from grl_ppl.errors import InputError, listing
+from grl_ppl.problem.axes import aligned, upright
 from grl_ppl.problem.counts import Counts
 from grl_ppl.problem.lookup import by_action, number, refuse_data_above
 from grl_ppl.problem.problem import Problem
-from grl_ppl.problem.validation import aligned, numbers, probabilities
+from grl_ppl.problem.validation import numbers, probabilities
 from grl_ppl.tables.cells import text
 from grl_ppl.tables.header import tidy
 from grl_ppl.tables.reading import read
@@ -78,8 +79,9 @@ def as_policy(given: Any, counts: Counts, what: str = "policy") -> Floats:
             raise InputError(f"{what}: no such file. Give a table, or one of: {listing(NAMES)}.")
         weights = _from_table(problem, table)
     elif isinstance(given, pd.DataFrame):
-        labelled = "state" in map(tidy, given.columns)
-        weights = _from_table(problem, Table(given if labelled else _with_states(problem, given)))
+        if "state" not in map(tidy, given.columns):
+            given = _with_states(problem, upright(what, given, problem.axes))
+        weights = _from_table(problem, Table(given))
     elif isinstance(given, Mapping) or (isinstance(given, pd.Series) and given.dtype.kind == "O"):
         entries = (
             (f"{what}, state {state}", state, action, probability)
@@ -104,7 +106,7 @@ def _with_states(problem: Problem, table: pd.DataFrame) -> pd.DataFrame:
 
 def _from_array(problem: Problem, given: Any, what: str) -> Floats:
     states, actions = problem.mdp.shape
-    labelled = aligned(given, problem.states, problem.actions)
+    labelled = aligned(what, given, problem.axes)
     array = numbers(what, labelled, (states, actions), (states,), signed=True)
     if array.ndim == 2:
         return numbers(what, array)

@@ -162,7 +162,7 @@ def test_a_policy_that_risks_the_trap_gets_no_finite_value():
     log = np.zeros((6, 3, 6))
     log[0, [0, 2], 5] = 1, 9
     for policy in {"s": "jump", "t": "walk"}, [1, 0, 0, 0, 0, 0], "random", "logged", "expert_mean":
-        with pytest.raises(grl.InputError, match="minus infinity. It takes 'jump'"):
+        with pytest.raises(grl.InputError, match=r"minus infinity\. It takes 'jump'"):
             grl.evaluate(problem, policy, log)
     found = grl.evaluate(ford(), {"s": "walk", "t": "jump"}, log, against="random", draws=50)
     assert np.allclose(found.value, -2.4)
