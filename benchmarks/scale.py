@@ -44,7 +44,10 @@ def sampled(world: int | str) -> tuple[int, int, float, float]:
     """States, transitions, seconds and megabytes beyond those of the smallest run."""
     grl.sample(grid(2))
     before = peak()
-    problem = grid(world) if isinstance(world, int) else grl.Problem.from_gymnasium(gym.make(world))
+    if isinstance(world, int):
+        problem = grid(world)
+    else:
+        problem = grl.Problem.from_gymnasium(gym.make(world), action_mask=False)
     _, seconds = timed(lambda: grl.sample(problem, chains=1, draws=DRAWS))
     return len(problem.states), len(problem.mdp.state), seconds, peak() - before
 

@@ -82,7 +82,9 @@ class Agent:
         self._time, self._first = 0, True
         self._terminal = self.problem.terminal
         names = self.problem.actions
-        self._actions = range(len(names)) if names == tuple(map(str, range(len(names)))) else names
+        first = int(names[0]) if names[0].removeprefix("-").isdecimal() else 0
+        numbered = range(first, first + len(names))
+        self._actions = numbered if names == tuple(map(str, numbered)) else names
 
     @property
     def counts(self) -> Counts:
@@ -116,7 +118,7 @@ class Agent:
 
     @in_float64
     def act(self, state: object) -> Any:
-        """The action to take: its name, or an int if the actions are numbered from 0."""
+        """The action to take: its name, or an int if the actions are numbered in order."""
         action, self._memory = _act(self._algorithm, self._memory, self._moment(state))
         self._time, self._first = self._time + 1, False
         return self._actions[int(action)]

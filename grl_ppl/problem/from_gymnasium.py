@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike
 from grl_ppl.arrays import Bools, Floats
 from grl_ppl.errors import InputError
 from grl_ppl.problem.assemble import OWN, Edges, assemble, with_truth
+from grl_ppl.problem.axes import aligned
+from grl_ppl.problem.env_replay import EnvTable
+from grl_ppl.problem.env_tables import table_of
 from grl_ppl.problem.problem import Problem
 from grl_ppl.problem.validation import MOST_EDGES, concentrations, numbers, within_size
 
@@ -19,30 +22,29 @@ _EDGE = [*_PAIR, "next_state"]
 
 
 def from_gymnasium(
-    env: Any, discount: float, prior: float, support: str, opinions: ArrayLike | None
+    env: Any,
+    discount: float,
+    prior: float,
+    support: str,
+    opinions: ArrayLike | None,
+    action_mask: bool,
 ) -> Problem:
     """See `Problem.from_gymnasium`."""
-    inner = getattr(env, "unwrapped", None)
-    if not hasattr(inner, "P") or inner is None:
-        raise InputError(
-            "This environment has no transition table (env.unwrapped.P). Use one that has, such "
-            "as FrozenLake-v1, or describe it with Problem.from_arrays."
-        )
     if support not in ("table", "dense"):
         raise InputError(f"support is {support!r}. Give 'table' or 'dense'.")
     if not (alpha := concentrations(("prior",), numbers("prior", prior, ()))):
         raise InputError("prior is 0. Give a concentration above 0.")
-    size, actions = int(inner.observation_space.n), int(inner.action_space.n)
-    start = np.asarray(getattr(inner, "initial_state_distrib", np.arange(size) == 0), float)
-    table, terminal = _episodic(inner.P, start)
-    sinks = len(terminal) - size
+    found = table_of(env, action_mask=action_mask)
+    start = np.array([found.start.get(state, 0.0) for state in found.states])
+    table, terminal = _episodic(found, start)
+    size, actions, sinks = len(start), len(found.actions), len(terminal) - len(start)
     edges = table if support == "table" else _every_next_state(table, len(terminal))
 
     state, action, next_state = (edges[column].to_numpy() for column in _EDGE)
     sources, weights = np.full(len(edges), OWN), np.full(len(edges), alpha)
     problem = assemble(
-        tuple(map(str, range(len(terminal)))),
-        tuple(map(str, range(actions))),
+        tuple(map(str, range(found.states.start, found.states.stop + sinks))),
+        tuple(map(str, found.actions)),
         Edges(state, action, next_state, sources, weights, edges["reward"].to_numpy(float)),
         discount=discount,
         start=np.pad(start, (0, sinks)),
@@ -53,21 +55,24 @@ def from_gymnasium(
     if isinstance(opinions, Mapping):
         problem = problem.with_expert(opinions)
     elif opinions is not None:
+        own = np.size(opinions) == size * actions
+        axes = {**problem.axes, "state": problem.states[: size if own else None]}
+        opinions = aligned("opinions", opinions, axes)
         given = numbers("opinions", opinions, (size, actions), (size + sinks, actions))
         problem = problem.with_expert(np.pad(given, ((0, size + sinks - len(given)), (0, 0))))
-    name, limit = (getattr(env.spec, key, None) for key in ("id", "max_episode_steps"))
-    return replace(problem, name=name or type(inner).__name__, step_limit=limit, has_sink=sinks > 0)
+    name = getattr(getattr(env.unwrapped, "spec", None), "id", type(env.unwrapped).__name__)
+    return replace(problem, name=name, step_limit=found.step_limit, has_sink=sinks > 0)
 
 
-def _episodic(moves: Any, start: Floats) -> tuple[pd.DataFrame, Bools]:
+def _episodic(found: EnvTable, start: Floats) -> tuple[pd.DataFrame, Bools]:
     """One line for each possible transition, with termination moved from transitions to states."""
+    first, first_action = found.states.start, found.actions.start
     table = pd.DataFrame(
         [
-            (int(state), int(action), int(next_state), probability, float(reward), bool(ends))
-            for state in range(len(start))
-            for action in range(len(moves[state]))
-            for probability, next_state, reward, ends in moves[state][action]
-            if probability > 0
+            (state - first, action - first_action, next_state - first, probability, reward, ends)
+            for state, by_action in found.moves.items()
+            for action, outcomes in by_action.items()
+            for (next_state, reward, ends), probability in outcomes.items()
         ],
         columns=[*_EDGE, "probability", "reward", "ends"],
     )

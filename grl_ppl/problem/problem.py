@@ -148,15 +148,21 @@ class Problem:
         prior: float = 1.0,
         support: Literal["table", "dense"] = "table",
         opinions: ArrayLike | None = None,
+        *,
+        action_mask: bool = True,
     ) -> "Problem":
         """Build from a Gymnasium environment with a transition table, which becomes the truth.
 
         `prior` is the concentration on each next state that the table lists (`support="table"`)
         or on every state (`"dense"`). `opinions` is (S, A), for the environment's own states.
+        The actions that its `action_mask` rules out are unavailable, unless that is False.
+
+        Wrappers are honoured or refused. To see that a wrapper, or an environment of your own,
+        does what the table says, it is played for a moment, and then put back as it was.
         """
         from grl_ppl.problem.from_gymnasium import from_gymnasium
 
-        return from_gymnasium(env, discount, prior, support, opinions)
+        return from_gymnasium(env, discount, prior, support, opinions, action_mask)
 
     def to_dict(self) -> dict[str, Any]:
         """What a problem file for this problem holds, less its log."""
