@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from grl_ppl.arrays import Floats
 from grl_ppl.problem import schema
 from grl_ppl.problem.assemble import require_coherent
+from grl_ppl.problem.axes import aligned
 from grl_ppl.problem.names import Names
 from grl_ppl.problem.problem import CouplingName, Problem
-from grl_ppl.problem.validation import Place, PlacedError, aligned, concentrations, numbers
+from grl_ppl.problem.validation import Place, PlacedError, concentrations, numbers
 
 DEFAULT_PRECISION = 20.0
 
@@ -37,9 +38,7 @@ def with_expert(
     elif isinstance(opinions, Mapping):
         table = _table(problem, place, expert.opinions)
     else:
-        table = numbers(
-            "opinions", aligned(opinions, problem.states, problem.actions), problem.mdp.shape
-        )
+        table = numbers("opinions", aligned("opinions", opinions, problem.axes), problem.mdp.shape)
         table[~problem.available.any(1)] = 0
     table = _permitted(problem, place, concentrations(place, table))
     _check(problem, place, table)
@@ -70,8 +69,8 @@ def _table(problem: Problem, place: Place, opinions: Mapping[str, schema.Opinion
         if opinion.best is None or opinion.confidence is None:
             table[state] = actions.dense(*actions.dirichlet(here, opinion))
             continue
-        available = problem.available[state]
-        table[state, available] = (1 - opinion.confidence) / max(available.sum() - 1, 1)
+        permitted = problem.permitted[state]
+        table[state, permitted] = (1 - opinion.confidence) / max(permitted.sum() - 1, 1)
         table[state, actions.number((*here, "best"), opinion.best)] = opinion.confidence
         table[state] *= opinion.precision or DEFAULT_PRECISION
     return table
@@ -82,7 +81,8 @@ def _check(problem: Problem, place: Place, table: Floats) -> None:
         raise PlacedError(
             place, "no action is best without rewards. Add rewards and a discount, or drop these."
         )
-    for state, action in np.argwhere(table.any(1)[:, None] & ((table > 0) != problem.available)):
+    wrong = ((table > 0) != problem.available) & ~problem.trapping
+    for state, action in np.argwhere(table.any(1)[:, None] & wrong):
         name = problem.actions[action]
         raise PlacedError(
             (*place, problem.states[state]),

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.sparse import sparray, spmatrix
 
 from grl_ppl.arrays import Bools, Floats, Ints
 from grl_ppl.errors import InputError, unknown
@@ -17,12 +18,14 @@ from grl_ppl.mdp.families import Linear
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN, Layout
 from grl_ppl.mdp.rewards import Rewards
+from grl_ppl.problem.axes import Axes, along, is_labelled
 from grl_ppl.problem.knowledge import Ambiguity, Choices, Statement
 
 if TYPE_CHECKING:
     from grl_ppl.problem.counts import Counts
 
 type CouplingName = Literal["per_state", "worst_case", "start", "average"]
+type Sparse = sparray | spmatrix | Sequence[sparray | spmatrix]
 
 
 class SharedRow(NamedTuple):
@@ -91,26 +94,31 @@ class Problem:
 
     @staticmethod
     def from_arrays(
-        prior: ArrayLike,
-        rewards: ArrayLike | None,
+        prior: ArrayLike | Sparse,
+        rewards: ArrayLike | Sparse | None,
         discount: float | None,
         opinions: ArrayLike | None = None,
         coupling: CouplingName = "per_state",
         temperature: float | None = None,
-        known: ArrayLike | None = None,
-        truth: ArrayLike | None = None,
+        known: ArrayLike | Sparse | None = None,
+        truth: ArrayLike | Sparse | None = None,
         start: ArrayLike | None = None,
         terminal: Sequence[int] = (),
         *,
         states: Sequence[str] | None = None,
         actions: Sequence[str] | None = None,
+        s_indices: ArrayLike | None = None,
+        a_indices: ArrayLike | None = None,
     ) -> "Problem":
-        """Build from dense arrays.
+        """Build from arrays. Those of pandas and xarray are read by their axes' names and labels.
+
+        In place of (S, A, S), give a sparse (S, S) matrix for each action, or see `s_indices`.
 
         Args:
             prior: (S, A, S) concentrations; 0 for an impossible move, all 0 for an unavailable
                 action.
-            rewards: (S,), (S, A) or (S, A, S); or None, with no discount.
+            rewards: (S,), (S, A) or (S, A, S); or None, with no discount. A reward of -inf makes
+                an action unavailable.
             discount: from 0 to 1.
             opinions: (S, A) concentrations; all 0 for no opinion.
             coupling: how Bellman's equation links the opinions to θ.
@@ -121,13 +129,17 @@ class Problem:
             start: a state's number, or (S,) probabilities.
             terminal: the numbers of states that have no actions and value 0. Their parts of the
                 other arrays are not used.
-            states: names, instead of 0 … S-1.
-            actions: names, instead of 0 … A-1.
+            states: names, instead of the prior's labels or 0 … S-1.
+            actions: names, instead of the prior's labels or 0 … A-1.
+            s_indices: (L,) the state of each of L available pairs. `prior`, `known` and `truth`
+                are then (L, S), sparse or dense, and `rewards` is (L,) or (L, S).
+            a_indices: (L,) the action of each of those pairs.
         """
         from grl_ppl.problem.from_arrays import from_arrays
 
+        indices = s_indices, a_indices
         problem = from_arrays(
-            prior, rewards, discount, known, truth, start, terminal, states, actions
+            prior, rewards, discount, known, truth, start, terminal, states, actions, indices
         )
         return problem.with_expert(opinions, coupling=coupling, temperature=temperature)
 
@@ -138,15 +150,21 @@ class Problem:
         prior: float = 1.0,
         support: Literal["table", "dense"] = "table",
         opinions: ArrayLike | None = None,
+        *,
+        action_mask: bool = True,
     ) -> "Problem":
         """Build from a Gymnasium environment with a transition table, which becomes the truth.
 
         `prior` is the concentration on each next state that the table lists (`support="table"`)
         or on every state (`"dense"`). `opinions` is (S, A), for the environment's own states.
+        The actions that its `action_mask` rules out are unavailable, unless that is False.
+
+        Wrappers are honoured or refused. To see that a wrapper, or an environment of your own,
+        does what the table says, it is played for a moment, and then put back as it was.
         """
         from grl_ppl.problem.from_gymnasium import from_gymnasium
 
-        return from_gymnasium(env, discount, prior, support, opinions)
+        return from_gymnasium(env, discount, prior, support, opinions, action_mask)
 
     def to_dict(self) -> dict[str, Any]:
         """What a problem file for this problem holds, less its log."""
@@ -238,13 +256,43 @@ class Problem:
 
     @property
     def available(self) -> Bools:
-        """(S, A) whether each action can be taken: it has transitions, and no rule forbids it."""
+        """(S, A) the actions to choose among: those that are `permitted`, and not `trapping`."""
         return np.asarray(self.mdp.available)
+
+    @cached_property
+    def permitted(self) -> Bools:
+        """(S, A) whether each action can be taken: it has transitions, and no rule forbids it."""
+        permitted = np.array(self.mdp.possible)
+        for statement in self.statements:
+            if statement.kind == "never":
+                permitted[statement.state, statement.these] = False
+        return permitted
 
     @property
     def forbidden(self) -> Bools:
         """(S, A) the pairs that a hard rule forbids. A log may still hold their transitions."""
-        return np.asarray(self.mdp.possible & ~self.available)
+        return np.asarray(self.mdp.possible & ~self.permitted)
+
+    @property
+    def terminal(self) -> Bools:
+        """(S,) the states in which an episode ends."""
+        return np.asarray(~self.permitted.any(1))
+
+    @property
+    def traps(self) -> Bools:
+        """(S,) the states worth minus infinity: at discount 1, every policy risks endless costs."""
+        return np.asarray(~self.available.any(1) & ~self.terminal)
+
+    @property
+    def trapping(self) -> Bools:
+        """(S, A) the permitted pairs that can lead to a trap, and so are worth minus infinity."""
+        return self.permitted & ~self.available
+
+    def require_actions(self, state: int, remedy: str) -> None:
+        """Refuse to act in a state that has no action to choose."""
+        if not self.available[state].any():
+            kind = "terminal" if self.terminal[state] else "a trap: every action is worth -inf"
+            raise InputError(f"state {self.states[state]!r} is {kind}. {remedy}")
 
     @cached_property
     def claims(self) -> tuple[Statement, ...]:
@@ -284,12 +332,12 @@ class Problem:
     @property
     def advised(self) -> Bools:
         """(S,) the states with a choice of actions and an opinion about it."""
-        return np.asarray((self.opinions > 0).sum(1) > 1)
+        return np.asarray(((self.opinions > 0).sum(1) > 1) & self.available.any(1))
 
     @property
     def mean_opinions(self) -> Floats:
-        """(S, A) the probability that each action is best; even where there is no opinion."""
-        weights = np.where(self.advised[:, None], self.opinions, self.available)
+        """(S, A) the probability that each available action is best; even without an opinion."""
+        weights = np.where(self.advised[:, None], self.opinions, 1) * self.available
         total = weights.sum(1, keepdims=True)
         return np.asarray(weights / np.where(total > 0, total, 1))
 
@@ -352,6 +400,11 @@ class Problem:
         """None unless some transition is explained by several outcomes of a shared row."""
         return Ambiguity.of(self.mdp, self.rows, self.edge_keys) if self.shared else None
 
+    @property
+    def axes(self) -> Axes:
+        """The names and the labels of the axes of an (S, A) array."""
+        return {"state": self.states, "action": self.actions or 1}
+
     def put(self, section: dict[str, Any], state: int, action: int, entry: object) -> None:
         """Nest an entry under a pair's names, as a problem file does."""
         if self.actions:
@@ -403,6 +456,7 @@ class Problem:
 
     def transitions(self, theta: ArrayLike) -> Floats:
         """θ (..., D) as dense transition probabilities (..., S, A, S)."""
+        theta = along("theta", theta, "parameter", self.labels) if is_labelled(theta) else theta
         probability = self.mdp.probabilities(np.asarray(theta, float))
         states, actions = self.mdp.shape
         dense = np.zeros((*probability.shape[:-1], states, actions, states))

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import Bools, Floats
 from grl_ppl.errors import InputError, listing
+from grl_ppl.problem.axes import aligned, upright
 from grl_ppl.problem.counts import Counts
 from grl_ppl.problem.lookup import by_action, number, refuse_data_above
 from grl_ppl.problem.problem import Problem
-from grl_ppl.problem.validation import aligned, numbers, probabilities
+from grl_ppl.problem.validation import numbers, probabilities
 from grl_ppl.tables.cells import text
 from grl_ppl.tables.header import tidy
 from grl_ppl.tables.reading import read
@@ -34,23 +35,28 @@ def even(problem: Problem) -> Floats:
     return _normalised(problem.available + 0.0)
 
 
+def offered(problem: Problem) -> Bools:
+    """(S, A) what a given policy may take. It may risk a trap, but in one it has no say."""
+    return problem.permitted & ~problem.traps[:, None]
+
+
 def implied(name: str, counts: Counts) -> Floats:
     """One of NAMES, with 0 in the states of which the expert or the log says nothing."""
     problem = counts.problem
     if name == "random":
-        return even(problem)
+        return _normalised(offered(problem) + 0.0)
     if name == "logged":
-        return _normalised(problem.mdp.sum_by_pair(counts.by_edge) * problem.available)
+        return _normalised(problem.mdp.sum_by_pair(counts.by_edge) * offered(problem))
     opinions = problem.opinions
     if name == "expert":
         opinions = (opinions >= (1 - 1e-9) * opinions.max(1, keepdims=True)) + 0.0
     chosen = problem.choices.counts if problem.choices else 0
-    return _normalised(np.where(problem.advised[:, None], opinions, chosen) * problem.available)
+    return _normalised(np.where(problem.advised[:, None], opinions, chosen) * offered(problem))
 
 
 def gaps(problem: Problem, policy: Floats) -> int:
     """How many states have a choice of which the policy says nothing."""
-    return int((~policy.any(1) & (problem.available.sum(1) > 1)).sum())
+    return int((~policy.any(1) & (offered(problem).sum(1) > 1)).sum())
 
 
 def filled(policy: Floats, otherwise: Floats) -> Floats:
@@ -73,8 +79,9 @@ def as_policy(given: Any, counts: Counts, what: str = "policy") -> Floats:
             raise InputError(f"{what}: no such file. Give a table, or one of: {listing(NAMES)}.")
         weights = _from_table(problem, table)
     elif isinstance(given, pd.DataFrame):
-        labelled = "state" in map(tidy, given.columns)
-        weights = _from_table(problem, Table(given if labelled else _with_states(problem, given)))
+        if "state" not in map(tidy, given.columns):
+            given = _with_states(problem, upright(what, given, problem.axes))
+        weights = _from_table(problem, Table(given))
     elif isinstance(given, Mapping) or (isinstance(given, pd.Series) and given.dtype.kind == "O"):
         entries = (
             (f"{what}, state {state}", state, action, probability)
@@ -99,7 +106,7 @@ def _with_states(problem: Problem, table: pd.DataFrame) -> pd.DataFrame:
 
 def _from_array(problem: Problem, given: Any, what: str) -> Floats:
     states, actions = problem.mdp.shape
-    labelled = aligned(given, problem.states, problem.actions)
+    labelled = aligned(what, given, problem.axes)
     array = numbers(what, labelled, (states, actions), (states,), signed=True)
     if array.ndim == 2:
         return numbers(what, array)
@@ -161,9 +168,9 @@ def _from_entries(problem: Problem, entries: Iterable[_Entry]) -> Floats:
 
 def _checked(problem: Problem, weights: Floats, what: str) -> Floats:
     """A state with one action or none needs no entry."""
-    choices = problem.available.sum(1)
+    choices = offered(problem).sum(1)
     weights = np.where(choices[:, None] == 0, 0, weights)
-    for s, a in np.argwhere((weights > 0) & ~problem.available).tolist():
+    for s, a in np.argwhere((weights > 0) & ~problem.permitted).tolist():
         reason = "is forbidden by a statement" if problem.forbidden[s, a] else "is not available"
         raise InputError(f"{what}: {problem.describe(s, a)} {reason}. Choose another action.")
     if unsaid := [problem.states[s] for s in np.flatnonzero(~weights.any(1) & (choices > 1))]:
