@@ -7,7 +7,7 @@ from pathlib import Path
 from grl_ppl.checks.conflicts import without_conflicts
 from grl_ppl.cli.options import READING, Given
 from grl_ppl.errors import InputError
-from grl_ppl.problem.counts import Counts, as_counts
+from grl_ppl.problem.counts import Counts, as_counts, require_transitions
 from grl_ppl.problem.loading import load_problem
 from grl_ppl.problem.logs import read_log
 from grl_ppl.tables.table import Table, names_a_table
@@ -51,6 +51,7 @@ def working_on(
     problem = load_problem(table(given, source) if alone else source, log=own, choices=not choices)
     problem = problem.with_choices(table(given, choices)) if choices else problem
     counts = as_counts(problem, read_log(table(given, log), problem) if log else problem.counts)
+    require_transitions(counts)
     if given.out:
         require_room(given.out, counts)
     try:

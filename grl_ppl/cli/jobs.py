@@ -23,7 +23,7 @@ from grl_ppl.cli.options import Given
 from grl_ppl.errors import InputError
 from grl_ppl.files import as_path
 from grl_ppl.fitting.fit import FitMethod, fit_with_health
-from grl_ppl.problem.counts import Counts, as_counts
+from grl_ppl.problem.counts import Counts, as_counts, require_transitions
 from grl_ppl.problem.loading import load_problem
 from grl_ppl.problem.logs import read_log
 from grl_ppl.problem.starter import starter
@@ -130,7 +130,7 @@ def update(given: Given, source: Path, about: str | None, refit: bool | None, ag
 def _update(given: Given, source: Path, about: str | None, refit: bool | None, again: bool) -> Data:
     out, seed, problem = given.out, given.seed, load_problem(about, log=False) if about else None
     belief = load_belief(source, problem)
-    counts = read_log(table(given, given.log or "-"), belief.problem)
+    counts = require_transitions(read_log(table(given, given.log or "-"), belief.problem))
     if refit and belief.method in ("marginal", "joint"):
         raise InputError(
             f"{source}: the method {belief.method!r} builds from the priors alone, so a refit "

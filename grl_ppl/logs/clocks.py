@@ -4,6 +4,7 @@ Dates that change within episodes are the clock. So are numbers that count each 
 chance could hardly have made them. Numbers that only might be the clock are asked about.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import permutations, product
@@ -13,7 +14,7 @@ import pandas as pd
 from scipy.special import gammaln
 
 from grl_ppl.arrays import Floats, Ints
-from grl_ppl.errors import InputError, listing
+from grl_ppl.errors import InputError
 from grl_ppl.logs.spacing import Clock, Ticks, common_step, period_of, ticks
 from grl_ppl.tables.cells import MISSING, blank, coded, text
 from grl_ppl.tables.sheet import Sheet, option
@@ -35,7 +36,11 @@ def timed(sheet: Sheet, episode: Ints) -> Ticks | None:
         columns = {names[0]: _readable(part, names[0], part["step"])} | columns
         spell = _spell(part, ids, columns, names)
     else:
-        dated = [n for n, (t, *_) in columns.items() if t.dated and _moves(t.values, ids, in_time=False).any()]
+        dated = [
+            n
+            for n, (t, *_) in columns.items()
+            if t.dated and _moves(t.values, ids, in_time=False).any()
+        ]
         spell = _spell(part, ids, columns, dated or list(columns))
         names = spell or _candidates(part, ids, columns)
     found = {name: _by(sheet, episode, name, spell[1:]) for name in spell[:1] or names}
@@ -57,7 +62,12 @@ def _combined(columns: dict[str, list[Times]]) -> Iterator[tuple[str, list[Times
     """A date with a time of day, and a year with a month or a quarter."""
     for (one, large), (other, (small, *_)) in permutations(columns.items(), 2):
         days, part = large[0].values, small.values
-        if large[0].dated and small.dated and not (days % DAY).any() and 0 <= part.min() <= part.max() < DAY:
+        if (
+            large[0].dated
+            and small.dated
+            and not (days % DAY).any()
+            and 0 <= part.min() <= part.max() < DAY
+        ):
             yield f"{one} + {other}", [Times(each.values + part, dated=True) for each in large]
         elif large[0].years and np.isfinite(days).all() and np.isin(part, range(1, 13)).all():
             months = 12 * (days - 1970) + (part - 1) * (3 if part.max() == 4 else 1)
@@ -73,7 +83,9 @@ def _readable(sheet: Sheet, name: str, column: pd.Series) -> list[Times]:
     good, bad = 0, len(column)  # The first row that cannot be read as those above it are.
     while bad - good > 1:
         middle = (good + bad) // 2
-        good, bad = (middle, bad) if readings(column[:middle], sheet.table.dates) else (good, middle)
+        good, bad = (
+            (middle, bad) if readings(column[:middle], sheet.table.dates) else (good, middle)
+        )
     raise InputError(
         f"{sheet.place(good)}, {name}: {text(column.iloc[good])[:40]!r} cannot be read as a time. "
         "Spell all of them alike, as numbers or as in 2024-01-31. If the rows are in order and a "
@@ -90,17 +102,24 @@ def _moves(values: Floats, episode: Ints, *, in_time: bool) -> Floats:
 
 def _candidates(sheet: Sheet, episode: Ints, columns: dict[str, list[Times]]) -> list[str]:
     """The columns that are surely clocks. If there is none, one that might be is refused."""
-    dated, counters, gapped, doubtful = {}, [], [], []
+    dated: dict[str, tuple[float, int]] = {}
+    kinds: dict[str | None, list[str]] = defaultdict(list)
     for name, (times, *_) in columns.items():
-        gaps = _moves(times.values, episode, in_time=True)
-        if not gaps.any():
+        if not (gaps := _moves(times.values, episode, in_time=True)).any():
             continue
-        ties, step = np.mean(gaps == 0), common_step(gaps[gaps > 0], dated=times.dated)
-        made = name not in sheet.covariates and not (times.values % DAY).any()
-        if (times.dated and (step or not made)) or (times.years and step and step[0] in range(1, 11)):
-            dated[name] = ties, name not in sheet.covariates and made
-        elif not times.dated and (kind := _kind(times.values, episode)):
-            {"counter": counters, "gapped": gapped, "doubtful": doubtful}[kind].append(name)
+        step = common_step(gaps[gaps > 0], dated=times.dated)
+        # Any small number beside a year could pass for its month, unless they move evenly together.
+        paired = name not in sheet.covariates and not (times.values % DAY).any()
+        yearly = times.years and step and step[0] in range(1, 11)
+        if yearly or (times.dated and (step or not paired)):
+            # Of those with the fewest ties, a date with its time of day goes first.
+            dated[name] = (
+                float(np.mean(gaps == 0)),
+                1 if paired else 0 if name in sheet.covariates else -1,
+            )
+        elif not times.dated:
+            kinds[_kind(times.values, episode)].append(name)
+    counters, gapped, doubtful = kinds["counter"], kinds["gapped"], kinds["doubtful"]
     for name, column in sheet.covariates.items() if not dated else ():
         varies = _moves(coded(column)[0].astype(float), episode, in_time=True) != 0
         if name not in columns and 2 * varies.sum() > len(varies) and resembles_dates(column):
@@ -148,26 +167,35 @@ def _which(sheet: Sheet, names: list[str]) -> InputError:
 def _spell(
     sheet: Sheet, episode: Ints, columns: dict[str, list[Times]], starts: list[str]
 ) -> list[str]:
-    """The names of a spell's start and end: most spells end where the next begins, or just before."""
+    """The columns of a spell's start and end. Most end where the next begins, or just before."""
     for role in {"end", "duration"} & sheet.header.roles.keys():
         if "step" not in sheet and role == "end":
-            raise InputError(f"{sheet.table}: say when a spell begins too, with --column step=NAME.")
+            raise InputError(
+                f"{sheet.table}: say when a spell begins too, with --column step=NAME."
+            )
         return [starts[0], sheet.header.names[sheet.header.roles[role]]] if "step" in sheet else []
     stays = _moves(coded(sheet["state"])[0].astype(float), episode, in_time=False) == 0
     found = {}
     for start, end in permutations(columns, 2):
         for begins, ends in product(columns[start] * (start in starts), columns[end]):
             rows = np.lexsort((begins.values, episode))
-            between = (begins.values[rows[1:]] - ends.values[rows[:-1]])[np.diff(episode[rows]) == 0]
+            between = (begins.values[rows[1:]] - ends.values[rows[:-1]])[
+                np.diff(episode[rows]) == 0
+            ]
             lengths = ends.values - begins.values
-            if not (len(between) and between.min() >= 0 and np.nanmin(lengths) >= 0 and lengths.any()):
+            if not (
+                len(between) and between.min() >= 0 and np.nanmin(lengths) >= 0 and lengths.any()
+            ):
                 continue
             joined = np.mean(between <= period_of(begins) * (between.min() > 0))
             # An odometer's readings before and after each step join up too, but states repeat.
             plain = between.min() == 1 or (between.min() == 0 and stays.mean() < 0.5)
             distinct = _moves(begins.values, episode, in_time=True).all()
             if joined >= 0.5 and distinct and (begins.dated or (plain and len(episode) > 2)):
-                found[start, end] = joined, -pd.Series(begins.values).groupby(episode).min().nunique()
+                found[start, end] = (
+                    joined,
+                    -pd.Series(begins.values).groupby(episode).min().nunique(),
+                )
     return list(max(found, key=found.__getitem__, default=()))
 
 
@@ -175,7 +203,9 @@ def _by(sheet: Sheet, episode: Ints, name: str, end: list[str]) -> Ticks:
     """Of several readings of its dates, the one that is plainly the most regular."""
     cells = dict(zip(sheet.header.names, (c for _, c in sheet.frame.items()), strict=False))
     cells |= sheet.covariates
-    parts = {n: _readable(sheet, n, cells[n]) for n in ([name] if name in cells else name.split(" + "))}
+    parts = {
+        n: _readable(sheet, n, cells[n]) for n in ([name] if name in cells else name.split(" + "))
+    }
     starts = parts.get(name) or dict(_combined(parts))[name]
     ends = _readable(sheet, end[0], cells[end[0]]) if end else []
     clocks = [Clock(name, each) for each in starts]
@@ -195,16 +225,18 @@ def _by(sheet: Sheet, episode: Ints, name: str, end: list[str]) -> Ticks:
     rivals = [i for i, each in enumerate(links) if each != links[best]]
     complete = len(links[best]) == len(episode) - episode.max() - 1
     if any(
-        sheet.table.rows or len(links[i]) == len(links[best]) or not (complete or links[i] < links[best])
+        sheet.table.rows
+        or len(links[i]) == len(links[best])
+        or not (complete or links[i] < links[best])
         for i in rivals
     ):
         raise InputError(
-            f"{sheet.table}: the dates in {name!r} can be read in more than one way. Give the order "
-            "of day, month and year, as in --dates dmy."
+            f"{sheet.table}: the dates in {name!r} can be read in more than one way. Give the "
+            "order of day, month and year, as in --dates dmy."
         )
     if len(steps := {str(each.interval) for i, each in enumerate(found) if i not in rivals}) == 1:
         return found[best]
-    note = f"Rows were ordered by {name!r}, in steps of {listing(sorted(steps))}: --dates says which."
+    note = f"Rows were ordered by {name!r}, in steps of {' or '.join(sorted(steps))}."
     return found[best]._replace(interval=None, notes=(note,))
 
 
@@ -213,16 +245,31 @@ def subjects(sheet: Sheet) -> str | None:
     columns = _columns(sheet)
     if "step" in sheet:
         columns[""] = readings(sheet["step"])
-    clocks = {n: r[0].values for n, r in columns.items() if r and (r[0].dated or r[0].years or not n)}
-    groups = {n: pd.factorize(c, use_na_sentinel=False)[0] for n, c in sheet.covariates.items() if n not in clocks}
-    groups = {n: codes for n, codes in groups.items() if 0 < codes.max() < 2 * len(codes) / 3}
+    clocks = {
+        n: r[0].values for n, r in columns.items() if r and (r[0].dated or r[0].years or not n)
+    }
+    groups = {
+        n: pd.factorize(c, use_na_sentinel=False)[0]
+        for n, c in sheet.covariates.items()
+        if n not in clocks
+    }
+    groups = {
+        n: codes for n, codes in groups.items() if 0 < codes.max(initial=0) < 2 * len(codes) / 3
+    }
     counting = {n: r[0].values for n, r in columns.items() if r and n not in clocks}
 
     def orders(codes: Ints) -> bool:
         if clocks:
             return any(_moves(each, codes, in_time=True).all() for each in clocks.values())
         runs = np.count_nonzero(np.diff(codes)) == codes.max()
-        return bool(runs or any(_kind(each, codes) == "counter" for each in counting.values() if _moves(each, codes, in_time=True).any()))
+        return bool(
+            runs
+            or any(
+                _kind(each, codes) == "counter"
+                for each in counting.values()
+                if _moves(each, codes, in_time=True).any()
+            )
+        )
 
     found = [name for name, codes in groups.items() if orders(codes)]
     return max(found, key=lambda name: (name not in columns, groups[name].max()), default=None)

@@ -12,7 +12,7 @@ from grl_ppl.logs.tallies import are_shares, counts_in
 from grl_ppl.logs.trajectories import LIKE_NEXT
 from grl_ppl.tables.cells import blank, plain_name, text
 from grl_ppl.tables.header import respelt, tidy, words
-from grl_ppl.tables.sheet import Sheet, option
+from grl_ppl.tables.sheet import Sheet
 
 
 def from_matrix(sheet: Sheet) -> Sheet | None:
@@ -44,7 +44,7 @@ def from_matrix(sheet: Sheet) -> Sheet | None:
     sheet.require_full()
     _require_each_once(sheet, list(keys.values()), reached)
 
-    table = pd.DataFrame(np.reshape(counts_in(flat), (len(left), len(at))), left, reached)
+    table = pd.DataFrame(np.asarray(counts_in(flat)).reshape(len(left), len(at)), left, reached)
     rows, counts, notes = _as_counts(sheet, table, marked=any("%" in text(c) for c in cells[:200]))
     if empty.any():
         notes.append(f"Empty cells of the matrix were taken as 0: {empty.sum():,}.")
@@ -65,32 +65,34 @@ def _as_counts(
     said, states = sheet.table.columns.get("count", ""), set(sheet.states)
     extra = [name for name in table.columns if name not in states and name not in table.index]
     named = [plain_name(sheet.header.names[sheet.header.roles["count"]])] if said else []
-    sizes = None
     for name in named or extra * (said is not None):
-        rows, shares, totals = _without_totals(table.drop(columns=name), states)
-        sums, given = shares.sum(axis=1).to_numpy(), table[name].to_numpy()[rows]
+        rows, shares, notes = _without_totals(table.drop(columns=name), states)
+        sums, sizes = shares.sum(axis=1).to_numpy(), table[name].to_numpy()[rows]
         in_shares = are_shares(sums, 100) or (are_shares(sums, 1) and (shares % 1).any(axis=None))
-        if in_shares and (named or (np.abs(given - sums) > 0.03 * sums).any() and given[sums > 0].all() and given.max() > 2.01 * sums.max() / 100):
-            sizes = name
-            break
-        if named and not np.allclose(given, sums):
+        # Beside percentages may also stand their sum, or a rare state that rounding could hide.
+        apart = not np.allclose(sizes, sums, rtol=0.03) and sizes.max() > 0.0201 * sums.max()
+        if in_shares and (named or (apart and sizes[sums > 0].all())):
+            note = f"The matrix's shares were multiplied by {name!r}."
+            return rows, _scaled(shares, sizes), [*notes, note]
+        if named and not np.allclose(sizes, sums):
             raise InputError(
-                f"{sheet.table}: the rows sum neither to {name!r}, nor to 1 or 100. Add a column for "
-                "any next state that is left out."
+                f"{sheet.table}: the rows sum neither to {name!r}, nor to 1 or 100. Add a column "
+                "for any next state that is left out."
             )
-    if sizes is None:
-        rows, shares, totals = _without_totals(table, states)
-    notes = [f"The matrix's totals were not read: {listing(totals)}."] * bool(totals)
-    if sizes is not None:
-        counts = shares.mul(given / np.where(sums > 0, sums, 1), axis=0)
-        # Shares that were rounded for print stand for whole counts, if those give the sizes.
-        whole = counts.round()
-        exact = (whole.sum(axis=1) == given * (sums > 0)).all() and (whole > 0).equals(counts > 0)
-        return rows, whole if exact else counts, [*notes, f"The matrix's shares were multiplied by {sizes!r}."]
+    rows, counts, notes = _without_totals(table, states)
     if said == "":
-        notes += _refuse_shares(sheet, shares, marked=marked)
-        _refuse_false_totals(sheet, shares, states)
-    return rows, shares, notes
+        notes += _refuse_shares(sheet, counts, marked=marked)
+        _refuse_false_totals(sheet, counts, states)
+    return rows, counts, notes
+
+
+def _scaled(shares: pd.DataFrame, sizes: Floats) -> pd.DataFrame:
+    """Shares that were rounded for print stand for whole counts, if those add up to the sizes."""
+    sums = shares.sum(axis=1).to_numpy()
+    counts = shares.mul(sizes / np.where(sums > 0, sums, 1), axis=0)
+    whole = counts.round()
+    exact = (whole.sum(axis=1) == sizes * (sums > 0)).all() and (whole > 0).equals(counts > 0)
+    return whole if exact else counts
 
 
 def _sum_of_the_rest(values: Floats) -> np.ndarray:
@@ -111,7 +113,8 @@ def _without_totals(
     both = set(table.columns) & set(table.index)
     totals = (across | down) - states - (both - (across & down if len(both) > 2 else set()))
     rows = np.flatnonzero(~table.index.isin(totals))
-    return rows, table.iloc[rows, ~table.columns.isin(totals)], sorted(totals)
+    notes = [f"The matrix's totals were not read: {listing(sorted(totals))}."] * bool(totals)
+    return rows, table.iloc[rows, ~table.columns.isin(totals)], notes
 
 
 def _refuse_shares(sheet: Sheet, table: pd.DataFrame, *, marked: bool) -> list[str]:
@@ -139,7 +142,7 @@ def _refuse_false_totals(sheet: Sheet, table: pd.DataFrame, states: set[str]) ->
             if side.shape[1] > 2 and (2.05 * values >= side.sum(axis=1)).all():
                 raise InputError(
                     f"{sheet.table}: the {kind} {name!r} looks like totals, but is not the sum of "
-                    f"the others. Correct or remove it or, if it is a state, give {option('count', '')}"
+                    "the others. Correct or remove it or, if it is a state, give --column count="
                 )
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from grl_ppl.arrays import Ints
 from grl_ppl.errors import InputError, listing
-from grl_ppl.tables.cells import MISSING, is_numeric, names_in, plain_name, text
+from grl_ppl.tables.cells import MISSING, names_in, plain_name, text
 from grl_ppl.tables.header import tidy
 from grl_ppl.tables.sheet import Sheet, option
 from grl_ppl.tables.times import readings
@@ -24,12 +24,14 @@ type Unfolded = tuple[Sheet, Ints, list[int]]
 
 
 def from_paths(sheet: Sheet) -> Unfolded | None:
-    """None if no column holds paths. `age > 65` and `age > 80` are states, since they do not chain."""
+    """None if no column holds paths. `age > 65` and `age > 80` do not chain, so are states."""
     given = [sheet.header.roles["state"]] if "state" in sheet else range(len(sheet.header.names))
     for i in given:
         top = set(names_in(sheet.frame.iloc[:200, i])) - set(sheet.states)
         paths = [parts for cell in top if len(parts := _ARROW.split(cell)) > 1]
-        left, reached = ({s for p in paths for s in p[part]} for part in (slice(-1), slice(1, None)))
+        left, reached = (
+            {s for p in paths for s in p[part]} for part in (slice(-1), slice(1, None))
+        )
         plain = left & reached or (paths and left | reached <= set(sheet.states))
         if plain or (2 * len(paths) > len(top) and "state" not in sheet):
             cells = pd.Series(sheet.frame.iloc[:, i].map(text).to_numpy(), dtype=object)
@@ -67,12 +69,17 @@ def from_periods(sheet: Sheet) -> Unfolded | None:
             f"{option('state', stems[0])}."
         )
     at = groups[stems[0]]
-    _refuse_periods_left_out(sheet, at)
+    _refuse_periods_left_out(sheet, at, stems[0])
     periods = [_time_in(names[i], stems[0]) for i in at]
-    columns = {"state": cells.iloc[:, at].to_numpy(object).ravel(), "step": np.tile(periods, len(cells))}
+    columns = {
+        "state": cells.iloc[:, at].to_numpy(object).ravel(),
+        "step": np.tile(periods, len(cells)),
+    }
     for role in "action", "reward", "cost":
         for stem in chosen(role)[:1]:
-            block = cells.iloc[:, groups[stem]].set_axis([_time_in(names[i], stem) for i in groups[stem]], axis=1)
+            block = cells.iloc[:, groups[stem]].set_axis(
+                [_time_in(names[i], stem) for i in groups[stem]], axis=1
+            )
             columns[role] = block.reindex(columns=periods).to_numpy(object).ravel()
             at = at + groups[stem]
     return _unfolded(sheet, np.repeat(np.arange(len(cells)), len(periods)), columns, at)
@@ -89,9 +96,11 @@ def _periods(sheet: Sheet) -> dict[str, list[int]]:
             if found and (found[0].dated or not re.search(r"[^\W\d]", time) or time.isalpha()):
                 groups[stem].append(i)
                 break
-    # The first row of a table with no header may be all numbers too.
-    numbers = pd.to_numeric(pd.Series(sheet.header.names).str[:30], errors="coerce")
-    if not (numbers.hasnans or numbers.between(1900, 2100).all()) or (numbers.dropna().diff() <= 0).any() and not numbers.dropna().is_monotonic_decreasing:
+    # The first row of a table with no header may be numbers too, but they are seldom in order.
+    heads = pd.to_numeric(pd.Series(sheet.header.names).str[:30], errors="coerce")
+    steps = heads.dropna().diff()[1:]
+    headed = heads.hasnans or heads.between(1900, 2100).all()
+    if not (headed and ((steps > 0).all() or (steps < 0).all())):
         groups.pop("*", None)
     return {stem: at for stem, at in groups.items() if len(at) > 1}
 
@@ -101,18 +110,19 @@ def _time_in(name: str, stem: str) -> str:
     return plain_name(name).removeprefix(before).removesuffix(after)
 
 
-def _refuse_periods_left_out(sheet: Sheet, at: list[int]) -> None:
+def _refuse_periods_left_out(sheet: Sheet, at: list[int], stem: str) -> None:
     """Such as `baseline` beside `week1` and `week2`."""
-    states = {name for i in at for name in names_in(sheet.frame.iloc[:, i])} - {"", *MISSING}
-    for i in {min(at) - 1, max(at) + 1} & set(range(len(sheet.header.names))):
-        found = set(names_in(column := sheet.frame.iloc[:, i])) - {"", *MISSING}
-        numbers = is_numeric(column) or all(map(str.isdigit, found))
-        each_once = numbers and len(found) == len(column)
-        if found and found <= states and not each_once and "state" not in sheet.table.columns and (not numbers or len(found) > 2):
+    names = sheet.header.names
+    states = {name for i in at for name in names_in(sheet.frame.iloc[:, i])}
+    for i in {min(at) - 1, max(at) + 1} & set(range(len(names))):
+        found = set(names_in(sheet.frame.iloc[:, i])) - {"", *MISSING}
+        # Digits may as well be a flag, or the numbers of a few subjects.
+        telling = 2 < len(found) < len(sheet) or not all(map(str.isdigit, found))
+        if telling and found <= states and "state" not in sheet.table.columns:
             raise InputError(
-                f"{sheet.table}: the column {sheet.header.names[i]!r} seems to hold states too. If "
-                f"it is a period, name it by its time, as {sheet.header.names[at[0]]!r} is. If not, "
-                f"give {option('state', next(s for s, a in _periods(sheet).items() if a == at))}."
+                f"{sheet.table}: the column {names[i]!r} seems to hold states too. If it is a "
+                f"period, name it by its time, as {names[at[0]]!r} is. If not, give "
+                f"{option('state', stem)}."
             )
 
 

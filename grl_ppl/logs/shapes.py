@@ -94,8 +94,8 @@ def _of_sequences(sheet: Sheet, unfolded: Unfolded) -> Log:
 def _of_transitions(sheet: Sheet) -> Log:
     if sheet.table.interval or sheet.table.rows not in (None, "steps"):
         raise InputError(
-            f"{sheet.table}: with a column of next states, each row is one step. To read the states "
-            "by their times instead, give --column next_state="
+            f"{sheet.table}: with a column of next states, each row is one step. To read the "
+            "states by their times instead, give --column next_state="
         )
     refuse_shares(sheet, counts_in(sheet))
     unused = [name for name, _ in sheet.others]
@@ -138,8 +138,8 @@ def _refuse_links_across_gaps(sheet: Sheet) -> None:
     if (following[here] == state[there]).all() and (state[here] != state[there])[long].any():
         raise InputError(
             f"{sheet.place(int(here[long][0]))}: this next state is the one seen after a gap in "
-            "time. Give --column next_state= to break the sequence at gaps, or --rows steps if each "
-            "row is one step."
+            "time. Give --column next_state= to break the sequence at gaps, or --rows steps if "
+            "each row is one step."
         )
 
 

@@ -44,8 +44,10 @@ class Ticks(NamedTuple):
         return cls(rows, *(np.arange(len(rows)),) * 2, None, notes)
 
     def links(self, episode: Ints) -> set[tuple[int, int, int]]:
-        """The rows that are a step apart, and how long the first lasts: what two clocks must share."""
-        at = np.flatnonzero((np.diff(episode[self.rows]) == 0) & (self.first[1:] == self.last[:-1] + 1))
+        """The rows that are a step apart, and how long the first of them lasts."""
+        at = np.flatnonzero(
+            (np.diff(episode[self.rows]) == 0) & (self.first[1:] == self.last[:-1] + 1)
+        )
         return set(zip(self.rows[at], self.rows[at + 1], (self.last - self.first)[at], strict=True))
 
 
@@ -85,7 +87,9 @@ def ticks(sheet: Sheet, episode: Ints, clock: Clock) -> Ticks:
     interval = _in_its_units(sheet, clock)
     common = None
     if not tied.all():
-        common = common_step(gaps[~tied], dated=clock.times.dated, step=interval.length if interval else 0)
+        common = common_step(
+            gaps[~tied], dated=clock.times.dated, step=interval.length if interval else 0
+        )
     even = common is not None and common[1].max() == 1
     if clock.ends is not None:
         # Rows that all last one step are no spells.
@@ -233,5 +237,12 @@ def _held(
     first, stop = (_since_start(episode[rows], each, begin, interval) for each in (begin, end))
     first, last = np.ceil(first), np.where(inclusive, np.floor(stop), np.ceil(stop) - 1)
     kept = first <= last
-    first, last = (each[kept].clip(max=1e15).astype(np.int64) for each in (first, last))
-    return Ticks(rows[kept], first, last, interval, (), rows[np.diff(episode[rows], append=-1) == 0])
+    first_step, last_step = (each[kept].clip(max=1e15).astype(np.int64) for each in (first, last))
+    return Ticks(
+        rows[kept],
+        first_step,
+        last_step,
+        interval,
+        (),
+        rows[np.diff(episode[rows], append=-1) == 0],
+    )

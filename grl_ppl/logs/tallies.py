@@ -75,14 +75,20 @@ def refuse_unread_counts(sheet: Sheet, outcome: list[pd.Series], *, ranks: bool 
         numeric, times = np.isfinite(values).mean() > 0.5, readings(column[:200])
         values = values[np.isfinite(values)]
         in_turn = numeric and len(values) == size > 1 and (np.diff(np.sort(values)) == 1).all()
-        rising = size > 2 and in_turn and (np.diff(values) > 0).all()
+        rising = in_turn and (np.diff(values) > 0).all() and (size > 2 or "state" not in sheet)
         if rising or (in_turn and (ranks or size > 3)) or not numeric or (times and times[0].dated):
             named |= size > 1 and strata[name].max() == size - 1
-        elif (values >= 0).all() and (values != 1).any() and not (size > 1 and times and times[0].years):
+        elif (
+            (values >= 0).all()
+            and (values != 1).any()
+            and not (size > 1 and times and times[0].years)
+        ):
             suspects.append(name)
     # That two rows of a log are alike, if its columns were independent. One column cannot say.
-    chance = np.prod([1 / max(column[:size].nunique(), 1) for column in outcome]) * (len(outcome) > 1)
-    chance = max(chance, _pairs_alike(keys) / max(size * (size - 1) / 2, 1))
+    chance = np.prod([1 / max(column[:size].nunique(), 1) for column in outcome]) * (
+        len(outcome) > 1
+    )
+    chance = np.maximum(chance, _pairs_alike(keys) / max(size * (size - 1) / 2, 1))
     once_or_twice = set(np.bincount(keys)) in ({1}, {2})  # As in two tallies, one under the other.
     for name in suspects:
         rest = [n for n in strata if n != name and strata[n].max() < size / 2]
@@ -93,8 +99,12 @@ def refuse_unread_counts(sheet: Sheet, outcome: list[pd.Series], *, ranks: bool 
             for layer in layers
             if not _pairs_alike(_keys(sheet, [*outcome, *(others[n] for n in layer)]))
         ]
-        if max(missed, default=0) > 3 or (not named and (max(missed, default=0) > 1 or once_or_twice)):
-            remedy = "Head it 'count'" if name.startswith(NAMELESS) else f"Give {option('count', name)}"
+        if max(missed, default=0) > 3 or (
+            not named and (max(missed, default=0) > 1 or once_or_twice)
+        ):
+            remedy = (
+                "Head it 'count'" if name.startswith(NAMELESS) else f"Give {option('count', name)}"
+            )
             raise InputError(
                 f"{sheet.table}: the column {name!r} looks like counts, and would not be read. "
                 f"{remedy} if it is, and --column count= if it is not."

@@ -76,16 +76,22 @@ def linked(sheet: Sheet, weights: Floats | None = None) -> Linked:
         notes += [f"The {role}s were not read, since a row is not a step." for role in paid]
     ends = rows[np.diff(episode[rows], append=-1) != 0]
     for role in carried:
-        if lost := np.count_nonzero(~blank(sheet[role].iloc[np.setdiff1d(ends, rows[stays])], *MISSING)):
+        if lost := np.count_nonzero(
+            ~blank(sheet[role].iloc[np.setdiff1d(ends, rows[stays])], *MISSING)
+        ):
             notes.append(f"So the {role} in {lost:,} of those last rows was not used.")
     notes += found.notes
     if breaks := np.count_nonzero(within & ~joined):
         notes.append(f"Gaps in time, or missing states, that break the sequence: {breaks:,}.")
     columns = {role: sheet[role].array[here] for role in ("state", *carried)}
     columns["next_state"] = sheet["state"].array[there]
-    transitions = sheet.reshaped(here, columns | ({} if times is None else {"count": times}), *notes)
+    transitions = sheet.reshaped(
+        here, columns | ({} if times is None else {"count": times}), *notes
+    )
     dated = found.interval and (sheet.table.interval or (found.interval.unit and len(here) > 2))
-    transitions = replace(transitions, interval=str(found.interval) if dated else None, clock=found.clock)
+    transitions = replace(
+        transitions, interval=str(found.interval) if dated else None, clock=found.clock
+    )
     return Linked(transitions, starts, np.concatenate([rows[:-1][within], here, found.followed]))
 
 
@@ -105,18 +111,22 @@ def _as_written(sheet: Sheet, episode: Ints) -> Ticks:
     table, rows = sheet.table, np.argsort(episode, stable=True)
     within = np.diff(episode[rows]) == 0
     here, there = rows[:-1][within], rows[1:][within]
-    if "step" not in table.columns:
-        for i in there[(there != here + 1) | sheet.scattered]:
-            raise InputError(
-                f"{sheet.place(int(i))}: "
-                + ("the order of rows in several files is lost" if sheet.scattered else f"episode {text(sheet['episode'].iloc[i])!r} comes back after rows of another")
-                + ". Give each episode a name of its own, and name any column that orders its rows "
-                "with --column step=NAME. If they are in order as they are, give --column step="
-            )
+    remedy = (
+        "name the column that orders the rows with --column step=NAME or, if they are in order as "
+        "they are, give --column step="
+    )
+    if "step" not in table.columns and sheet.scattered:
+        raise InputError(f"{table}: several files hold the rows, so {remedy}")
+    for i in there[there != here + 1] if "step" not in table.columns else ():
+        raise InputError(
+            f"{sheet.place(int(i))}: episode {text(sheet['episode'].iloc[i])!r} comes back after "
+            f"rows of another. Give each episode a name of its own. If this is the same one, "
+            f"{remedy}"
+        )
     if "duration" in sheet:
-        lasts = pd.Series(sheet.numbers("duration"))
-        ends = lasts.groupby(episode).cumsum().to_numpy()
-        return ticks(sheet, episode, Clock("duration", Times(ends - lasts.to_numpy(), False), ends))
+        lasts = sheet.numbers("duration")
+        ends = np.asarray(pd.Series(lasts).groupby(episode).cumsum(), float)
+        return ticks(sheet, episode, Clock("duration", Times(ends - lasts, False), ends))
     if table.interval or table.rows not in (None, "steps"):
         raise InputError(f"{table}: no column tells the time. Name it with --column step=NAME.")
     _refuse_unread_durations(sheet, here, there)
@@ -133,10 +143,13 @@ def _refuse_unread_durations(sheet: Sheet, here: Ints, there: Ints) -> None:
         return
     for name, column in sheet.others:
         values = pd.to_numeric(column, errors="coerce").to_numpy(float)
-        if ((values >= 1) & (values % 1 == 0)).all() and np.mean(values[here] != values[there]) > 0.5:
+        if ((values >= 1) & (values % 1 == 0)).all() and np.mean(
+            values[here] != values[there]
+        ) > 0.5:
             raise InputError(
-                f"{sheet.table}: no state follows itself, and {name!r} could be how many steps each "
-                f"lasts. Give {option('duration', name)} if it is, and --column duration= if not."
+                f"{sheet.table}: no state follows itself, and {name!r} could be how many steps "
+                f"each lasts. Give {option('duration', name)} if it is, and --column duration= if "
+                "not."
             )
 
 
@@ -173,5 +186,6 @@ def _refuse_unread_next_states(sheet: Sheet, here: Ints, there: Ints) -> None:
         if foretold or "next" in tidy(name) or tidy(name) in LIKE_NEXT:
             raise InputError(
                 f"{sheet.table}: the column {name!r} looks like next states, and would not be "
-                f"read. Give {option('next_state', name)} if it is, and --column next_state= if not."
+                f"read. Give {option('next_state', name)} if it is, and --column next_state= if "
+                "not."
             )

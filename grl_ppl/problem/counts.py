@@ -213,7 +213,7 @@ def explaining_edge(problem: Problem, state: int, action: int, next_state: int) 
 
 def _unexplained(problem: Problem, state: int, action: int, next_state: int) -> str:
     pair, target = problem.describe(state, action), problem.states[next_state]
-    if not problem.available[state].any():
+    if problem.terminal[state]:
         return (
             f"state {problem.states[state]!r} is terminal, so nothing follows it. Remove this "
             "transition, or take the state out of terminal."

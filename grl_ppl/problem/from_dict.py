@@ -41,7 +41,9 @@ def from_dict(
 ) -> Problem:
     """`folder` is what other files are relative to; with None, none is read."""
     file = schema.parse(content)
-    problem = replace(_Builder(file).problem(), name=name, step_limit=file.step_limit, interval=file.interval)
+    problem = replace(
+        _Builder(file).problem(), name=name, step_limit=file.step_limit, interval=file.interval
+    )
     if file.statements:
         problem = with_statements(problem, cast("Any", file.statements))
     if file.expert:

@@ -83,15 +83,15 @@ def _flat(table: Table) -> tuple[Problem, Log]:
     left = set(names_in(sheet["state"] if times is None else sheet["state"][times > 0]))
     left.update(() if log.left is None else names_in(given["state"].iloc[log.left]))
     terminal = [state for state in states if state not in left]
-    content = {"states": states, "actions": actions or None, "terminal": terminal}
+    content: dict[str, Any] = {"states": states, "actions": actions or None, "terminal": terminal}
     content |= {"start": next((s for s in states if s in left), None), "interval": sheet.interval}
     problem = from_dict(content, None, name)
     counts = require_transitions(counted(log, problem))
     paid = [given.header.names[i] for r, i in given.header.roles.items() if r in ("reward", "cost")]
     unused = (*counts.unused_columns, *paid * (sheet is given or log.starts is not None))
     notes = (*counts.notes, *_doubts(states), *_doubts(actions))
-    if terminal:
-        notes += (f"Taken as terminal, since the log never leaves them: {listing([*map(repr, terminal)])}.",)
+    if never_left := listing([*map(repr, terminal)]):
+        notes += (f"Taken as terminal, since the log never leaves them: {never_left}.",)
     return replace(problem, counts=replace(counts, unused_columns=unused, notes=notes)), log
 
 

@@ -12,7 +12,7 @@ import xarray as xr
 
 from grl_ppl.arrays import Floats, generator, in_float64
 from grl_ppl.errors import InputError
-from grl_ppl.problem.counts import Counts, CountsLike, as_counts
+from grl_ppl.problem.counts import Counts, CountsLike, as_counts, require_transitions
 from grl_ppl.problem.problem import Problem
 from grl_ppl.progress import progress
 from grl_ppl.report.data import Data, plain
@@ -105,7 +105,7 @@ def evaluate(
         draws: in each of four chains. The default is 2,000, and fewer for a large problem.
         seed: the same seed gives the same result. The draws are never those of a `plan`.
     """
-    seen, rng = as_counts(problem, counts), generator(seed, "evaluate")
+    seen, rng = require_transitions(as_counts(problem, counts)), generator(seed, "evaluate")
     posterior.require_decisions(problem)
     with read_apart() as files:
         given, others = _policy(policy, seen, "policy"), _others(seen, against, policy)
@@ -157,7 +157,7 @@ def plan(
         draws: in each of four chains. The default is 2,000, and fewer for a large problem.
         seed: the same seed gives the same result.
     """
-    seen, rng = as_counts(problem, counts), generator(seed, "plan")
+    seen, rng = require_transitions(as_counts(problem, counts)), generator(seed, "plan")
     posterior.require_decisions(problem)
     aim = Criterion.of(criterion, tail=tail, k=k, n=n, scenarios=scenarios)
     with read_apart() as files:

@@ -14,7 +14,7 @@ from grl_ppl.checks.validation.validate import Validation
 from grl_ppl.checks.verdict import Verdict
 from grl_ppl.files import as_path
 from grl_ppl.fitting.fit import FitMethod
-from grl_ppl.problem.counts import CountsLike, as_counts
+from grl_ppl.problem.counts import CountsLike, as_counts, require_transitions
 from grl_ppl.problem.problem import Problem
 from grl_ppl.progress import progress
 from grl_ppl.report.data import Data, findings_data
@@ -91,4 +91,4 @@ def check(
     problem: Problem, counts: CountsLike = None, seed: int = 0, *, method: FitMethod = "em"
 ) -> Report:
     """Sample the exact posterior, fit a closed-form belief by `method`, and check both."""
-    return Report(investigate(as_counts(problem, counts), method, seed))
+    return Report(investigate(require_transitions(as_counts(problem, counts)), method, seed))

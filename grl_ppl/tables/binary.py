@@ -24,14 +24,16 @@ MOST_SHEET_CELLS = 50_000_000
 MOST_PARQUET_CELLS = 1_000_000_000
 _NAMING = "state", "action", "next_state", "episode"
 _FILLED = re.compile(rb' r="([A-Z]{1,3})([0-9]{1,9})"[^<>/]*><[^/]')
-_FORMULA = rb'<c r="([A-Z]+)([0-9]+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v>%b</v>)?</c>'
+_FORMULA = (
+    rb'<c r="([A-Z]+)([0-9]+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v>%b</v>)?</c>'
+)
 
 
 @contextmanager
 def _unpacking(table: Table, kind: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, KeyboardInterrupt, SystemExit):
+    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in calamine's Rust is no Exception.
         raise InputError(
@@ -96,7 +98,7 @@ def _column_number(letters: bytes) -> int:
 
 
 def _refuse_uncomputed(table: Table, archive: ZipFile, sheet: int, header: Header) -> None:
-    """A program that writes a formula leaves its value out, or puts 0 and asks for a recalculation."""
+    """A program that writes a formula leaves its value out, or puts 0 to be recalculated."""
     if (part := f"xl/worksheets/sheet{sheet + 1}.xml") not in archive.namelist():
         return
     placeholder = b"0?" if b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml") else b""
@@ -181,7 +183,9 @@ def read_workbook(
     with _unpacking(table, "a workbook"):
         _unmerge(book, name, sheets[name], header)
         if is_zipfile(BytesIO(content)):
-            _refuse_uncomputed(table, ZipFile(BytesIO(content)), book.sheet_names.index(name), header)
+            _refuse_uncomputed(
+                table, ZipFile(BytesIO(content)), book.sheet_names.index(name), header
+            )
     index = pd.RangeIndex(row + 2, len(sheets[name]) + 1)
     frame = pd.DataFrame(sheets[name][row + 1 :], index, range(len(top[row])), dtype=object)
     notes = [f"Sheets not read: {listing(others)}."] if others else []

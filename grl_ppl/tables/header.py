@@ -136,4 +136,6 @@ def first_full_row(table: Table, top: list[list[str]]) -> int:
     sizes = [sum(bool(cell.strip()) for cell in row) for row in top]
     if not any(sizes):
         raise InputError(f"{table}: this is empty. Even an empty table needs its header.")
-    return next(i for i, size in enumerate(sizes) if size >= max(max(sizes) - 1, min(max(sizes), 2)))
+    return next(
+        i for i, size in enumerate(sizes) if size >= max(max(sizes) - 1, min(max(sizes), 2))
+    )

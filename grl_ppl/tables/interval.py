@@ -22,7 +22,9 @@ class Interval(NamedTuple):
     @classmethod
     def parse(cls, given: object) -> "Interval":
         """From what a user typed."""
-        parts = re.fullmatch(rf"(\d*\.?\d+(?:e-?\d\d?)?) ?({'|'.join(_UNITS)})?", str(given).lower())
+        parts = re.fullmatch(
+            rf"(\d*\.?\d+(?:e-?\d\d?)?) ?({'|'.join(_UNITS)})?", str(given).lower()
+        )
         if not parts or not float(parts[1]):
             raise InputError(
                 f"interval: {given!r:.40} is not a length of time. Give a number above 0, alone or "
@@ -52,7 +54,7 @@ class Interval(NamedTuple):
         days = np.where(now.is_month_end, np.maximum(now.day, first), now.day) - first
         months = 12 * (now.year - then.year) + now.month - then.month
         months = months + (days + (times % DAY - since % DAY) / DAY) / 31
-        return np.round(np.asarray(months) * MONTH / self.length, 6)
+        return np.asarray(months * MONTH / self.length, float).round(6)
 
     def __str__(self) -> str:
         return f"{self.size:.10g}{self.unit}"

@@ -62,14 +62,13 @@ def read(
 
 
 def _from_frame(table: Table, given: pd.DataFrame | pd.Series, roles: Sequence[str]) -> Sheet:
-    """An index counts as columns if it has names, as after `groupby`, is of times, or labels a matrix."""
+    """An index counts as columns if it has names, holds times, or labels a matrix."""
     timed = isinstance(given.index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex)
-    given = given.rename_axis(given.index.name or "index") if timed else given
     if isinstance(given, pd.Series):
         in_sequence = "episode" in roles and given.index.nlevels == 1
         given = given.to_frame(given.name or ("state" if in_sequence else "count"))
-    frame = given
-    names, index = list(map(str, frame.columns)), frame.index
+    frame, names = given, list(map(str, given.columns))
+    index = frame.index.rename(frame.index.name or "index") if timed else frame.index
     ours = {tidy(table.columns.get(role) or role) for role in roles}
     levels = [i for i, name in enumerate(index.names) if name and str(name) not in names]
     if not levels and not ours.intersection(map(tidy, names)):

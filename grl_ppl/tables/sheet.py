@@ -20,7 +20,7 @@ NAMELESS = "nameless column"
 
 def option(role: str, name: str) -> str:
     """What to type to say that a column is one of ours."""
-    return f"--column {role}={quote(name) if name else ''}"
+    return f"--column {role}={quote(name)}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from grl_ppl.errors import InputError, unknown
+from grl_ppl.files import as_path
 from grl_ppl.tables.interval import Interval
 
 ROLES = "state", "action", "next_state", "count", "reward", "cost", "episode", "step", "probability"
@@ -85,6 +86,7 @@ def as_table(given: TableLike) -> Table:
 def names_a_table(path: str | os.PathLike[str]) -> bool:
     """Rather than a problem file, which Notepad may have saved as `problem.yaml.txt`."""
     suffixes = {suffix.lower() for suffix in Path(path).suffixes[-2:]}
-    if str(path) == "-" or any(Path(path).expanduser().glob("*=*/")) or any(Path(path).expanduser().glob("*.parquet")):
+    folder = as_path(path)
+    if str(path) == "-" or any(folder.glob("*.parquet")) or any(folder.glob("*=*/**/*.parquet")):
         return True
     return bool(suffixes & SUFFIXES and not suffixes & {".yaml", ".yml", ".json"})

@@ -68,12 +68,12 @@ def resembles_dates(column: pd.Series) -> bool:
     """Of a column with no reading: it may have a slip, mix spellings, or name months in German."""
     cells = pd.Series([plain_name(cell)[:60] for cell in column[:200].unique()], dtype=object)
     cells = cells[cells.str.contains(r"\d")][:12]
-    alike = [_LIKE_A_DATE.match(cell) or _dates(cells[[i]], None) for i, cell in cells.items()]
+    alike = [_LIKE_A_DATE.match(cell) or _dates(pd.Series([cell]), None) for cell in cells]
     return 3 * sum(map(bool, alike)) > len(alike)
 
 
 def _seconds(dates: pd.Series) -> Floats:
-    return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float)
+    return np.asarray((dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), float)
 
 
 def _numbers(cells: pd.Series) -> list[Floats]:
@@ -84,7 +84,11 @@ def _numbers(cells: pd.Series) -> list[Floats]:
         numbers = pd.to_numeric(digits)
     elif numbers.hasnans:
         numbers = pd.to_numeric(cells.map(_ENGLISH.month))
-    return [] if numbers.hasnans or numbers.empty or numbers.abs().max() > 1e30 else [numbers.to_numpy(float)]
+    return (
+        []
+        if numbers.hasnans or numbers.empty or numbers.abs().max() > 1e30
+        else [numbers.to_numpy(float)]
+    )
 
 
 def _fields(day: str) -> str:
@@ -109,7 +113,7 @@ def _dates(cells: pd.Series, order: str | None) -> list[Floats]:
         return []
     if re.match(r"\d{4}-\d\d-\d\d", cells.iloc[0]):
         dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
-        if not dates.hasnans:
+        if dates.dt.year.between(1678, 2261).all():
             return [_seconds(dates)]
     cells = cells.str.lower()
     hour, minute, second, half, *zone = (c for _, c in cells.str.extract(_TIME_OF_DAY).items())
@@ -138,6 +142,6 @@ def _dates(cells: pd.Series, order: str | None) -> list[Floats]:
         if not {"y", "g"} & set(spelling.lower()):
             text, full = fields + " 2000", spelling + " %Y"
         dates = pd.to_datetime(text, format=full, errors="coerce", utc=True)
-        if dates.dt.year.between(1678, 2262).all():
+        if dates.dt.year.between(1678, 2261).all():
             found.append(_seconds(dates)[codes] + within)
     return found

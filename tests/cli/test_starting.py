@@ -38,7 +38,7 @@ def test_a_starter_file_works_as_it_is_and_with_every_example_in_it(grl_says, tm
     path = tmp_path / "elsewhere" / "plant.yaml"
     flat = grl.load_problem(path)
     assert (flat.states, flat.actions) == (("007", "NA", "x\n#y"), ("a: b", "null"))
-    assert (flat.counts.total, flat.prior.tolist()) == (3, [1] * 18)
+    assert (flat.counts.total, flat.prior.tolist()) == (3, [1] * 12)
     path.write_text(text := re.sub("(?m)^# ", "", path.read_text()))
     full = grl.load_problem(path)
     assert (full.discount, full.advised.sum(), full.available.any(1).sum()) == (0.95, 1, 2)

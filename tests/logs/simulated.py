@@ -2,10 +2,15 @@
 
 from collections import Counter
 from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+import grl_ppl as grl
+from grl_ppl.problem.counts import require_transitions
 
 STATES = [
     ["well", "ill", "dead"],
@@ -19,7 +24,17 @@ DAILY = (
     *("%B %d, %Y", "%a, %d %b %Y", "%Y/%m/%d", "%d/%m/%Y %H:%M", "%Y-%m-%dT%H:%M:%SZ"),
 )
 HOURLY = "%Y-%m-%d %H:%M:%S", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M"
-LAYOUTS = "dated", "numbered", "in order", "wide", "paths", "spells", "transitions", "tally", "matrix"
+LAYOUTS = (
+    "dated",
+    "numbered",
+    "in order",
+    "wide",
+    "paths",
+    "spells",
+    "transitions",
+    "tally",
+    "matrix",
+)
 
 
 class Case(NamedTuple):
@@ -47,7 +62,9 @@ def _clock(rng, length):
     if kind == "week":
         return list(pd.date_range(start, periods=length, freq="7D").strftime("%G-W%V"))
     spellings = HOURLY if kind == "h" else DAILY + MONTHLY * (kind[0] in "MQY")
-    return list(pd.date_range(start, periods=length, freq=kind).strftime(str(rng.choice(spellings))))
+    return list(
+        pd.date_range(start, periods=length, freq=kind).strftime(str(rng.choice(spellings)))
+    )
 
 
 def _with_covariates(rng, frame, subject):
@@ -64,7 +81,11 @@ def _with_covariates(rng, frame, subject):
         lambda: np.where(rng.random(size) < 0.3, np.nan, rng.gamma(2, 100, size).round(2)),
     ]
     for kind in rng.choice(len(kinds), rng.integers(4), replace=False):
-        frame.insert(int(rng.integers(frame.shape[1] + 1)), _name(rng) + "_" + "abcdefghi"[kind], kinds[kind]())
+        frame.insert(
+            int(rng.integers(frame.shape[1] + 1)),
+            _name(rng) + "_" + "abcdefghi"[kind],
+            kinds[kind](),
+        )
     return frame
 
 
@@ -86,7 +107,11 @@ def simulate(seed, layout):
         columns=["episode", "t", "state"],
     )
     who, when, columns, ambiguous = _name(rng), _name(rng).title(), {}, False
-    ids = np.array([f"p{i:03}" for i in range(len(paths))]) if rng.random() < 0.5 else 101 + np.arange(len(paths))
+    ids = (
+        np.array([f"p{i:03}" for i in range(len(paths))])
+        if rng.random() < 0.5
+        else 101 + np.arange(len(paths))
+    )
     subject, shuffle = np.arange(len(paths)), rng.random() < 0.7
 
     if layout in ("dated", "numbered", "in order"):
@@ -97,13 +122,20 @@ def simulate(seed, layout):
         if layout == "dated":
             frame[when] = np.array(_clock(rng, length))[long["t"]]
         elif layout == "numbered":
-            frame[when] = str(rng.choice(["", "wave "])) + (long["t"] + rng.integers(2)).astype(str).to_numpy()
+            frame[when] = (
+                str(rng.choice(["", "wave "]))
+                + (long["t"] + rng.integers(2)).astype(str).to_numpy()
+            )
             ambiguous = skips  # A running total of points skips numbers too.
         shuffle &= layout != "in order"
     elif layout == "wide":
         stem = rng.choice(["t", "wave_", "status.", "Y"])
-        heads = _clock(rng, length) if rng.random() < 0.5 else [f"{stem}{t + 1}" for t in range(length)]
-        frame = long.pivot(index="episode", columns="t", values="state").rename(columns=dict(enumerate(heads)))
+        heads = (
+            _clock(rng, length) if rng.random() < 0.5 else [f"{stem}{t + 1}" for t in range(length)]
+        )
+        frame = long.pivot(index="episode", columns="t", values="state").rename(
+            columns=dict(enumerate(heads))
+        )
         frame.insert(0, who, ids)
     elif layout == "paths":
         arrow = rng.choice([" > ", ">", " -> ", "→"])
@@ -111,7 +143,14 @@ def simulate(seed, layout):
     elif layout == "spells":
         stays = long.groupby(((long["state"] != long["state"].shift()) | (long["t"] == 0)).cumsum())
         subject, columns = stays["episode"].first().to_numpy(), {"episode": who}
-        frame = pd.DataFrame({who: ids[subject], when: stays["t"].min() + 1, _name(rng): stays["t"].max() + 1, "state": stays["state"].first()})
+        frame = pd.DataFrame(
+            {
+                who: ids[subject],
+                when: stays["t"].min() + 1,
+                _name(rng): stays["t"].max() + 1,
+                "state": stays["state"].first(),
+            }
+        )
     elif layout == "transitions":
         pairs = [(e, *pair) for e, path in enumerate(paths) for pair in pairwise(path)]
         frame = pd.DataFrame(pairs, columns=[who, "state", "next_state"])
@@ -121,7 +160,9 @@ def simulate(seed, layout):
         frame = pd.Series(counts).rename_axis(["state", "next_state"]).rename(when).reset_index()
         ambiguous = layout == "tally"  # Only its name could say that the column holds counts.
         if layout == "matrix":
-            frame = frame.pivot(index="state", columns="next_state", values=when).fillna(0).astype(int)
+            frame = (
+                frame.pivot(index="state", columns="next_state", values=when).fillna(0).astype(int)
+            )
             if rng.random() < 0.5:
                 frame.insert(int(rng.choice([0, frame.shape[1]])), when, frame.sum(axis=1))
             frame = frame.rename_axis(index=who, columns=None).reset_index()
@@ -129,3 +170,28 @@ def simulate(seed, layout):
         frame = _with_covariates(rng, frame.reset_index(drop=True), subject)
     frame = frame.sample(frac=1, random_state=rng) if shuffle else frame
     return Case(frame, columns, counts, states, ambiguous)
+
+
+def outcomes(layout, seeds, path):
+    """How many were read `right` or `wrong`, `refused`, or `asked` about with reason."""
+    found = Counter()
+    for seed in seeds:
+        case = simulate(seed, layout)
+        case.frame.to_csv(path, index=False)
+        table = grl.Table(path, columns=case.columns)
+        try:
+            if seed % 2:
+                counts = grl.read_log(table, grl.Problem.from_dict({"states": case.states}))
+            else:
+                counts = grl.load_problem(table).counts
+            read = {(s, n): k for s, n, k in require_transitions(counts).to_frame().values}
+            found["right" if read == dict(case.counts) else "wrong"] += 1
+        except grl.InputError:
+            found["asked" if case.ambiguous else "refused"] += 1
+    return found
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        for layout in LAYOUTS:
+            print(layout, dict(outcomes(layout, range(10_000, 11_000), Path(folder, "log.csv"))))

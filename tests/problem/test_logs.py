@@ -51,7 +51,7 @@ def test_frames_arrays_and_other_problems_counts_agree(read):
         (HEADER + "0,a,1,1\n0,a,3,1\n", "row 3: .*0,a -> 3 impossible"),
         (HEADER + "0,a,1,-1\n", "row 2, count: '-1'"),
         (HEADER + "0,a,1,NaN\n", "row 2, count: 'NaN'"),
-        (HEADER + "0,a,1,1.5\n", "row 2, count"),
+        (HEADER + "0,a,1,0.8\n0,a,0,0.2\n", "probabilities or percentages"),
         (HEADER + "0,a,1,1.000\n", "row 2, count"),
         (HEADER + "0,a,1\n", "row 2, count: ''"),
         (HEADER + "0,a,,1\n", "row 2, next_state: the cell is empty"),
