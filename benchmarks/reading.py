@@ -24,14 +24,14 @@ from openpyxl import Workbook
 import grl_ppl as grl
 from benchmarks.scale import peak
 from benchmarks.timing import header, line
-from grl_ppl.problem.starter import starter
+from grl_ppl.io.starter import starter
 
 NAMES = np.array([f"état {i}" for i in range(50)], object)
 PROBLEM = {"states": list(NAMES), "actions": ["run", "repair"], "discount": 0.9}
 # Each measurement has a process of its own, which starts with the libraries imported.
 PROCESSES = get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["benchmarks.scale", "grl_ppl.problem.loading", "grl_ppl.tables.text", "grl_ppl.tables.binary"]
+    ["benchmarks.scale", "grl_ppl.io.loading", "grl_ppl.io.tables.text", "grl_ppl.io.tables.binary"]
 )
 
 type Reader = Callable[[Path], object]

@@ -10,8 +10,8 @@ import numpy as np
 
 import grl_ppl as grl
 from grl_ppl.checks.calibration import Ranks, exact_worlds, rank_sampler
-from grl_ppl.generative.boltzmann import Boltzmann
-from grl_ppl.generative.model import coupling_near
+from grl_ppl.model.factors.boltzmann import Boltzmann
+from grl_ppl.model.program import coupling_near
 
 SEEDS = range(5)
 

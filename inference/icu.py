@@ -12,8 +12,8 @@ import pandas as pd
 import grl_ppl as grl
 from benchmarks.scale import peak
 from benchmarks.timing import timed
+from grl_ppl.io.icu_sepsis import TERMINAL, assets
 from grl_ppl.mdp.bellman import best_actions
-from grl_ppl.problem.icu_sepsis import TERMINAL, assets
 from grl_ppl.sampling.health import diagnose
 
 STEPS = 100_000

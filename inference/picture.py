@@ -8,8 +8,8 @@ from pathlib import Path
 import grl_ppl as grl
 from grl_ppl.arrays import in_float64
 from grl_ppl.checks.findings import investigate
-from grl_ppl.problem.counts import as_counts
-from grl_ppl.report.posterior_plots import plot_belief
+from grl_ppl.checks.summary.posterior_plots import plot_belief
+from grl_ppl.model.counts import as_counts
 
 if __name__ == "__main__":
     findings = in_float64(investigate)(as_counts(grl.load_problem("two_state"), None), "em", 0)

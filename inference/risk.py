@@ -15,14 +15,14 @@ import pandas as pd
 import grl_ppl as grl
 from benchmarks.timing import header, line
 from grl_ppl.arrays import generator, in_float64
-from grl_ppl.generative.per_state import state_temperatures
-from grl_ppl.problem.counts import as_counts
-from grl_ppl.report.decision import plan_on
-from grl_ppl.risk import posterior
-from grl_ppl.risk.criteria import Criterion
-from grl_ppl.risk.evaluation import Judge, Trial
-from grl_ppl.risk.planning import Planner
-from grl_ppl.risk.worlds import Worlds
+from grl_ppl.decisions import posterior
+from grl_ppl.decisions.criteria import Criterion
+from grl_ppl.decisions.decide import plan_on
+from grl_ppl.decisions.evaluation import Judge, Trial
+from grl_ppl.decisions.planning import Planner
+from grl_ppl.decisions.worlds import Worlds
+from grl_ppl.model.counts import as_counts
+from grl_ppl.model.factors.opinions import state_temperatures
 from inference.icu import simulated_log
 from tests import oracles
 

@@ -15,16 +15,16 @@ from scipy.special import softmax
 
 import grl_ppl as grl
 from grl_ppl.arrays import generator
-from grl_ppl.beliefs.mixture import Mixture
+from grl_ppl.beliefs.fitting.basis import basis_functions
+from grl_ppl.beliefs.fitting.constrained import Settings
+from grl_ppl.beliefs.fitting.joint import construct_joint
+from grl_ppl.beliefs.fitting.marginal import SLACK, fit_mixture, marginal_targets, weigh
+from grl_ppl.beliefs.fitting.points import Grid
+from grl_ppl.beliefs.fitting.reach import samples_needed
 from grl_ppl.checks.expert import weigh_expert
 from grl_ppl.checks.fit import ESS_TO_GRADE, Yardstick
-from grl_ppl.fitting.basis import basis_functions
-from grl_ppl.fitting.constrained import Settings
-from grl_ppl.fitting.joint import construct_joint
-from grl_ppl.fitting.marginal import SLACK, fit_mixture, marginal_targets, weigh
-from grl_ppl.fitting.points import Grid
-from grl_ppl.fitting.reach import samples_needed
-from grl_ppl.problem.counts import as_counts
+from grl_ppl.model.counts import as_counts
+from grl_ppl.model.priors.mixture import Mixture
 from grl_ppl.sampling.draws import belief_draws, draw_until_healthy
 from inference.fit_quality import chain_with_right_expert
 from inference.tables import Table, estimate, print_tables

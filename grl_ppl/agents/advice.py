@@ -26,13 +26,13 @@ from grl_ppl.agents.replanning import solve
 from grl_ppl.agents.tracker import Seen, Tracker
 from grl_ppl.arrays import Array, generator, jax_key
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.beliefs.gammas import dirichlets, gammas
-from grl_ppl.generative.per_state import PerState
 from grl_ppl.mdp.bellman import Optimum, first_guess
 from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.model.counts import as_counts
+from grl_ppl.model.factors.opinions import PerState
+from grl_ppl.model.priors.gammas import dirichlets, gammas
+from grl_ppl.model.problem import Problem, remembered
 from grl_ppl.parallel import in_threads
-from grl_ppl.problem.counts import as_counts
-from grl_ppl.problem.problem import Problem, remembered
 from grl_ppl.progress import progress
 
 POOL, WARM_UP, ANNEALED_CHAINS = 16, 12, 32

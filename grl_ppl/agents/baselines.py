@@ -12,7 +12,7 @@ from grl_ppl.arrays import Array
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.bellman import search
 from grl_ppl.mdp.layout import Layout
-from grl_ppl.mdp.rewards import Rewards
+from grl_ppl.model.priors.rewards import Rewards
 
 
 @jax.tree_util.register_dataclass

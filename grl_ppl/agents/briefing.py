@@ -10,10 +10,10 @@ from pydantic import Field
 from grl_ppl.agents.tracker import Tracker
 from grl_ppl.arrays import Bools
 from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.fitting.fit import fit
 from grl_ppl.errors import InputError, whole_number
-from grl_ppl.fitting.fit import fit
-from grl_ppl.problem.counts import Counts, CountsLike, as_counts
-from grl_ppl.problem.problem import Problem, require_problem
+from grl_ppl.model.counts import Counts, CountsLike, as_counts
+from grl_ppl.model.problem import Problem, require_problem
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Number = Annotated[float, Field(ge=-1e100, le=1e100, allow_inf_nan=False)]

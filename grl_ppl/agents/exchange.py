@@ -17,7 +17,7 @@ from grl_ppl.agents.tracker import Tracker
 from grl_ppl.arrays import Array
 from grl_ppl.mdp.bellman import Optimum
 from grl_ppl.mdp.layout import KNOWN, REST, Layout
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.problem import Problem
 
 
 @jax.tree_util.register_dataclass

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 
 from grl_ppl.arrays import Array
-from grl_ppl.beliefs.gammas import gammas
-from grl_ppl.mdp.families import Bernoulli, Family, Gaussian, Tally
-from grl_ppl.mdp.rewards import Rewards
+from grl_ppl.model.priors.families import Bernoulli, Family, Gaussian, Tally
+from grl_ppl.model.priors.gammas import gammas
+from grl_ppl.model.priors.rewards import Rewards
 
 
 def counted(tally: Tally, pair: Array, beyond: Array) -> Tally:

@@ -15,7 +15,7 @@ from grl_ppl.agents.interface import Algorithm, Asker, Moment, pick
 from grl_ppl.agents.world import Rules, Worlds, paid
 from grl_ppl.arrays import Array, Floats, generator
 from grl_ppl.errors import InputError
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.problem import Problem
 from grl_ppl.sampling.chains import Chains
 
 STRIDE = 250

@@ -20,14 +20,14 @@ from grl_ppl.agents.rewards import counted, draw_rewards
 from grl_ppl.agents.sharing import reshared
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.beliefs.gammas import Regime, dirichlets, regime
-from grl_ppl.beliefs.mixture import Mixture
-from grl_ppl.mdp.families import Tally
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN, Layout
-from grl_ppl.mdp.rewards import Rewards
 from grl_ppl.mdp.step import Step
-from grl_ppl.problem.knowledge import SILENT
+from grl_ppl.model.knowledge import SILENT
+from grl_ppl.model.priors.families import Tally
+from grl_ppl.model.priors.gammas import Regime, dirichlets, regime
+from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.model.priors.rewards import Rewards
 
 
 class Seen(NamedTuple):

@@ -14,9 +14,9 @@ from grl_ppl.errors import InputError, unknown
 from grl_ppl.mdp.bellman import best_actions
 from grl_ppl.mdp.layout import Layout
 from grl_ppl.mdp.step import Step
-from grl_ppl.problem.counts import Counts
-from grl_ppl.problem.problem import Problem
-from grl_ppl.problem.solve import solve
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.problem import Problem
+from grl_ppl.model.solve import solve
 from grl_ppl.sampling.draws import draw_until_healthy, pooled
 
 Origin = Literal["auto", "truth", "prior"]

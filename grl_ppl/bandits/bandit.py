@@ -26,8 +26,8 @@ from grl_ppl.bandits.settings import (
     require_discount_used,
 )
 from grl_ppl.errors import InputError, listing, whole_number
-from grl_ppl.files import as_path
-from grl_ppl.problem.validation import numbers
+from grl_ppl.io.files import as_path
+from grl_ppl.model.inputs import numbers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -125,7 +125,7 @@ class Bandit:
                 "with an opinion the posterior is no NumPyro distribution. Use sample or table, or "
                 "belief for the posterior without the opinion."
             )
-        import grl_ppl.beliefs  # noqa: F401, I001  It makes NumPyro safe to import after ArviZ.
+        import grl_ppl.numpyro_first  # noqa: F401, I001
         import numpyro.distributions as dist
 
         belief = self.belief

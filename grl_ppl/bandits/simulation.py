@@ -22,8 +22,8 @@ from grl_ppl.bandits.settings import (
 )
 from grl_ppl.curves import over_runs
 from grl_ppl.errors import InputError, whole_number
-from grl_ppl.problem.axes import upright
-from grl_ppl.problem.validation import numbers
+from grl_ppl.model.axes import upright
+from grl_ppl.model.inputs import numbers
 from grl_ppl.progress import progress
 
 if TYPE_CHECKING:

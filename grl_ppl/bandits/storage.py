@@ -7,9 +7,9 @@ from typing import Any
 from zlib import crc32
 
 from grl_ppl.errors import InputError
-from grl_ppl.files import reading
-from grl_ppl.sources import read_apart
-from grl_ppl.writing import staged
+from grl_ppl.io.files import reading
+from grl_ppl.io.sources import read_apart
+from grl_ppl.io.writing import staged
 
 FORMAT = "grl_ppl bandit"
 VERSION = 1

@@ -13,18 +13,18 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from grl_ppl.arrays import Floats, detached, generator
-from grl_ppl.beliefs.ambiguity import Absorbed, absorb
-from grl_ppl.beliefs.distribution import DirichletMixture
-from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.errors import InputError, whole_number
-from grl_ppl.files import as_path
+from grl_ppl.io.files import as_path
+from grl_ppl.io.logs.rewards import one_reward
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN
-from grl_ppl.mdp.rewards import Rewards
-from grl_ppl.problem.counts import Counts, CountsLike, as_counts, explaining_edge
-from grl_ppl.problem.logged_rewards import one_reward
-from grl_ppl.problem.problem import Problem, remembered
-from grl_ppl.problem.stamps import refuse_repeats
+from grl_ppl.model.counts import Counts, CountsLike, as_counts, explaining_edge
+from grl_ppl.model.priors.ambiguity import Absorbed, absorb
+from grl_ppl.model.priors.distribution import DirichletMixture
+from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.model.priors.rewards import Rewards
+from grl_ppl.model.problem import Problem, remembered
+from grl_ppl.model.stamps import refuse_repeats
 
 
 def state_blocks(problem: Problem) -> Groups:

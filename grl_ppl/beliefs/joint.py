@@ -15,10 +15,10 @@ from scipy.special import logsumexp
 
 from grl_ppl.arrays import Bools, Floats, generator
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.errors import InputError, whole_number
 from grl_ppl.mdp.groups import Groups
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.model.problem import Problem
 
 
 def one_block(rows: Groups, concentration: Floats, log_weight: Floats) -> Mixture:

@@ -7,9 +7,9 @@ import numpy as np
 
 from grl_ppl.beliefs.storage import load_belief
 from grl_ppl.errors import InputError, listing
-from grl_ppl.problem.counts import Counts
-from grl_ppl.problem.stamps import Stamp, refuse_repeats
-from grl_ppl.writing import require_replaceable
+from grl_ppl.io.writing import require_replaceable
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.stamps import Stamp, refuse_repeats
 
 _REMEDY = "Save in another place, or delete that file if it is no longer needed."
 

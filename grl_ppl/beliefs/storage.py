@@ -13,18 +13,18 @@ from scipy.special import logsumexp
 from grl_ppl.arrays import Floats
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.joint import JointBelief, choices
-from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.errors import InputError, listing
-from grl_ppl.files import as_path
-from grl_ppl.mdp.families import Family, Linear, Tally
+from grl_ppl.io.files import as_path
+from grl_ppl.io.from_dict import from_dict
+from grl_ppl.io.saved import SavedFile
+from grl_ppl.io.to_dict import differences
 from grl_ppl.mdp.groups import Groups
-from grl_ppl.mdp.rewards import Rewards
-from grl_ppl.problem.counts import tally
-from grl_ppl.problem.from_dict import from_dict
-from grl_ppl.problem.problem import Problem, require_problem
-from grl_ppl.problem.stamps import Stamp
-from grl_ppl.problem.to_dict import differences
-from grl_ppl.saved import SavedFile
+from grl_ppl.model.counts import tally
+from grl_ppl.model.priors.families import Family, Linear, Tally
+from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.model.priors.rewards import Rewards
+from grl_ppl.model.problem import Problem, require_problem
+from grl_ppl.model.stamps import Stamp
 
 VERSION = 3
 """Each version only adds to the one before: 2 unknown rewards and ambiguity, 3 the logs' stamps."""

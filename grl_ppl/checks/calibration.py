@@ -13,19 +13,19 @@ from arviz_stats.base import array_stats
 
 from grl_ppl.arrays import Bools, Floats, Ints, generator
 from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.fitting.fit import fit_with_health
 from grl_ppl.checks.simulated import simulated_logs
-from grl_ppl.checks.verdict import FALSE_ALARMS, Verdict
 from grl_ppl.errors import InputError
-from grl_ppl.fitting.fit import fit_with_health
-from grl_ppl.generative.choices import draw_scales, median_scale
-from grl_ppl.generative.model import Coupling, coupling_near
 from grl_ppl.mdp.bellman import Optimum
-from grl_ppl.problem.counts import Counts, as_counts
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.counts import Counts, as_counts
+from grl_ppl.model.factors.choices import draw_scales, median_scale
+from grl_ppl.model.problem import Problem
+from grl_ppl.model.program import Coupling, coupling_near
 from grl_ppl.sampling.draws import optimum_of, pooled
 from grl_ppl.sampling.health import ATTEMPTS
 from grl_ppl.sampling.rejection import prior_by_rejection
 from grl_ppl.sampling.samplers import Method, Sample, direct, sample_chains
+from grl_ppl.validation.verdict import FALSE_ALARMS, Verdict
 
 type Subject = Literal["sampler", "nuts", "update", "belief"]
 

@@ -12,11 +12,11 @@ from grl_ppl.arrays import Floats, generator, in_float64
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.checks.expert import CONFLICT, ExpertEvidence, margins, weigh_expert
 from grl_ppl.checks.sensitivity import afresh, clear_changes
-from grl_ppl.generative.per_state import PerState, state_temperatures
-from grl_ppl.generative.statements import Comparisons, Shares
-from grl_ppl.problem.counts import Counts, CountsLike, as_counts
-from grl_ppl.problem.knowledge import Statement
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.counts import Counts, CountsLike, as_counts
+from grl_ppl.model.factors.opinions import PerState, state_temperatures
+from grl_ppl.model.factors.shares import Comparisons, Shares
+from grl_ppl.model.knowledge import Statement
+from grl_ppl.model.problem import Problem
 from grl_ppl.sampling.draws import Draws, affordable, belief_draws, pooled
 
 UNLIKELY = 0.02

@@ -13,14 +13,14 @@ from scipy.special import logsumexp, ndtri, softmax
 
 from grl_ppl.arrays import Floats, generator, in_float64
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.beliefs.dirichlet import unresolved
-from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.checks.fit import MEAN_LIMIT
 from grl_ppl.errors import InputError
-from grl_ppl.generative.model import coupling_near
-from grl_ppl.generative.per_state import PerState
 from grl_ppl.mdp.batches import optima
 from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.model.factors.opinions import PerState
+from grl_ppl.model.priors.dirichlet import unresolved
+from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.model.program import coupling_near
 from grl_ppl.sampling.rejection import log_tilts
 
 MOST_DRAWS, LEAST_DRAWS = 8000, 500

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from grl_ppl.arrays import Bools, Floats
-from grl_ppl.generative.per_state import state_temperatures
 from grl_ppl.mdp.linear import magnitudes
+from grl_ppl.model.factors.opinions import state_temperatures
 from grl_ppl.sampling.draws import Draws
 
 CONFLICT = -0.5

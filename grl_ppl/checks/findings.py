@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from grl_ppl.arrays import generator
 from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.fitting.fit import FitMethod, fit_with_health
 from grl_ppl.checks.conflicts import Answer, Conflict, answers, find_conflicts, plain_draws
 from grl_ppl.checks.expert import ExpertEvidence, weigh_expert
 from grl_ppl.checks.fit import ESS_TO_GRADE, Fit, Yardstick
@@ -13,13 +14,12 @@ from grl_ppl.checks.predictive import PairFit, check_pairs
 from grl_ppl.checks.rationality import Rationality, rationality
 from grl_ppl.checks.sensitivity import Variation, vary
 from grl_ppl.checks.update import check_update
-from grl_ppl.checks.validation.validate import Validation
-from grl_ppl.checks.verdict import Verdict, worst
-from grl_ppl.fitting.fit import FitMethod, fit_with_health
-from grl_ppl.problem.counts import Counts, as_counts
+from grl_ppl.model.counts import Counts, as_counts
 from grl_ppl.sampling.draws import Draws, draw_until_healthy
 from grl_ppl.sampling.health import LEAST_ESS, Health
 from grl_ppl.sampling.samplers import Method
+from grl_ppl.validation.validate import Validation
+from grl_ppl.validation.verdict import Verdict, worst
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.special import xlogy
 from scipy.stats import random_table
 
-from grl_ppl.problem.counts import Counts
+from grl_ppl.model.counts import Counts
 
 SHUFFLES = 999
 LEVEL = 0.01

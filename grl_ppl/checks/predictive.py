@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from grl_ppl.arrays import Floats
-from grl_ppl.beliefs.dirichlet import deviance
 from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.model.priors.dirichlet import deviance
 from grl_ppl.sampling.draws import Draws, pooled
 
 FALSE_ALARMS = 0.01

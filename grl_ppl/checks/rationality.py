@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from grl_ppl.arrays import Floats
-from grl_ppl.generative.choices import log_policies, median_scale
+from grl_ppl.model.factors.choices import log_policies, median_scale
 from grl_ppl.sampling.draws import Draws, pooled
 
 MOST_DRAWS = 1000

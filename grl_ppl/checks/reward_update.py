@@ -10,9 +10,9 @@ import numpyro
 import numpyro.distributions as dist
 
 from grl_ppl.arrays import Array, Bools
-from grl_ppl.mdp.families import Bernoulli, Gaussian, Linear, Tally
-from grl_ppl.mdp.rewards import Rewards
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.priors.families import Bernoulli, Gaussian, Linear, Tally
+from grl_ppl.model.priors.rewards import Rewards
+from grl_ppl.model.problem import Problem
 
 MOST_PAIRS = 100
 """Pairs are independent, so of more, those with the most rewards are checked."""

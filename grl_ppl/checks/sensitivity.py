@@ -13,12 +13,12 @@ from scipy.special import softmax
 
 from grl_ppl.arrays import Floats
 from grl_ppl.errors import InputError
-from grl_ppl.generative.boltzmann import Boltzmann
-from grl_ppl.generative.choices import median_scale
-from grl_ppl.generative.model import Coupling
-from grl_ppl.generative.per_state import PerState
-from grl_ppl.problem.counts import as_counts
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.counts import as_counts
+from grl_ppl.model.factors.boltzmann import Boltzmann
+from grl_ppl.model.factors.choices import median_scale
+from grl_ppl.model.factors.opinions import PerState
+from grl_ppl.model.problem import Problem
+from grl_ppl.model.program import Coupling
 from grl_ppl.sampling.draws import Draws, draw_until_healthy, pooled
 from grl_ppl.sampling.importance import smoothed
 

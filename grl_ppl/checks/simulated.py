@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from grl_ppl.arrays import Floats, Ints
-from grl_ppl.generative.choices import log_policies
-from grl_ppl.mdp.families import Tally
 from grl_ppl.mdp.layout import KNOWN
-from grl_ppl.mdp.rewards import Rewards
-from grl_ppl.problem.counts import Counts
-from grl_ppl.problem.knowledge import CLEAR
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.factors.choices import log_policies
+from grl_ppl.model.knowledge import CLEAR
+from grl_ppl.model.priors.families import Tally
+from grl_ppl.model.priors.rewards import Rewards
+from grl_ppl.model.problem import Problem
 
 
 def _watched(problem: Problem) -> Ints:

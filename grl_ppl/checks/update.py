@@ -9,17 +9,17 @@ import numpy as np
 import numpyro
 
 from grl_ppl.arrays import STATIC, Array, Floats, Ints, generator
-from grl_ppl.beliefs.ambiguity import MOST_COMPONENTS, shares
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.beliefs.chart import RowChart
-from grl_ppl.beliefs.distribution import DirichletMixture
 from grl_ppl.beliefs.joint import JointBelief, choices
-from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.checks.reward_update import Part, RewardCheck
-from grl_ppl.checks.validation.identity import Identity
-from grl_ppl.checks.validation.validate import Validation, validate_update
 from grl_ppl.mdp.layout import KNOWN
-from grl_ppl.problem.counts import Counts, CountsLike, as_counts
+from grl_ppl.model.counts import Counts, CountsLike, as_counts
+from grl_ppl.model.priors.ambiguity import MOST_COMPONENTS, shares
+from grl_ppl.model.priors.chart import RowChart
+from grl_ppl.model.priors.distribution import DirichletMixture
+from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.validation.identity import Identity
+from grl_ppl.validation.validate import Validation, validate_update
 
 MOST_PARAMETERS = 400
 """Blocks are independent, so in a larger belief a random sample of them is checked."""

@@ -23,7 +23,7 @@ from grl_ppl.cli.options import (
     sharing,
 )
 from grl_ppl.cli.status import exit_status
-from grl_ppl.sources import read_apart
+from grl_ppl.io.sources import read_apart
 
 app = typer.Typer(
     help="Bayesian reinforcement learning with prior knowledge.\n\n"
@@ -40,15 +40,15 @@ app = typer.Typer(
 def _run(job: str, given: Given, *arguments: Any) -> None:
     with exit_status(), read_apart():
         from grl_ppl.cli import jobs
-        from grl_ppl.files import as_path
+        from grl_ppl.io.files import as_path
 
         def expanded(values: Iterable[Any]) -> list[Any]:
             return [as_path(each) if isinstance(each, Path) else each for each in values]
 
         jobs.cache_compilations()
-        data = getattr(jobs, job)(Given(*expanded(given)), *expanded(arguments))
-        jobs.present(data, as_json=given.json)
-    raise typer.Exit(0 if data.get("verdict", "pass") == "pass" else 1)
+        output = getattr(jobs, job)(Given(*expanded(given)), *expanded(arguments))
+        output.print(json=given.json)
+    raise typer.Exit(0 if output.data.get("verdict", "pass") == "pass" else 1)
 
 
 @app.command()
@@ -212,6 +212,6 @@ def evaluate(
 def schema() -> None:
     """Print the problem file's JSON Schema, for an editor."""
     with exit_status():
-        from grl_ppl.problem.json_schema import json_schema
+        from grl_ppl.io.json_schema import json_schema
 
         typer.echo(json.dumps(json_schema(), indent=1))

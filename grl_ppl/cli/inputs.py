@@ -7,10 +7,10 @@ from pathlib import Path
 from grl_ppl.checks.conflicts import without_conflicts
 from grl_ppl.cli.options import READING, Given
 from grl_ppl.errors import InputError
-from grl_ppl.problem.counts import Counts, as_counts, require_transitions
-from grl_ppl.problem.loading import load_problem
-from grl_ppl.problem.logs import read_log
-from grl_ppl.tables.table import Table, names_a_table
+from grl_ppl.io.loading import load_problem
+from grl_ppl.io.logs.counting import read_log
+from grl_ppl.io.tables.table import Table, names_a_table
+from grl_ppl.model.counts import Counts, as_counts, require_transitions
 
 
 def table(given: Given, path: str | Path) -> Table:

@@ -1,34 +1,41 @@
-"""What each command does. A job checks its input first, and returns the data to print."""
+"""What each command does. A job checks its input first, and returns what to print."""
 
 import os
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal
 
 import jax
 from platformdirs import user_cache_path
-from rich.console import Console
 
 import grl_ppl as grl
 from grl_ppl.arrays import in_float64
 from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.fitting.fit import FitMethod, fit_with_health
 from grl_ppl.beliefs.replacing import require_no_loss
 from grl_ppl.beliefs.storage import load_belief
+from grl_ppl.checks import calibrate as calibration
+from grl_ppl.checks import check as report
 from grl_ppl.checks.drift import drift
 from grl_ppl.checks.findings import infer
+from grl_ppl.checks.summary.data import about_problem, belief_data, inference_data
+from grl_ppl.checks.summary.sections import summary
 from grl_ppl.cli.inputs import table, working_on
 from grl_ppl.cli.options import Given
+from grl_ppl.cli.output import Output, about_starter
 from grl_ppl.errors import InputError
-from grl_ppl.files import as_path
-from grl_ppl.fitting.fit import FitMethod, fit_with_health
-from grl_ppl.problem.counts import Counts, as_counts, require_transitions
-from grl_ppl.problem.loading import load_problem
-from grl_ppl.problem.logs import read_log
-from grl_ppl.problem.starter import starter
-from grl_ppl.report import calibration, export, report
-from grl_ppl.report.data import Data, about_problem, belief_data, inference_data, plain
+from grl_ppl.io.files import as_path
+from grl_ppl.io.loading import load_problem
+from grl_ppl.io.logs.counting import read_log
+from grl_ppl.io.sources import note_read
+from grl_ppl.io.starter import starter
+from grl_ppl.io.tables.table import Table
+from grl_ppl.io.writing import locked, require_writable, staged, write_netcdf
+from grl_ppl.model.counts import Counts, as_counts, require_transitions
+from grl_ppl.report import export
+from grl_ppl.report.data import plain
 from grl_ppl.report.folder import (
     CALIBRATION,
     DECISION,
@@ -37,14 +44,10 @@ from grl_ppl.report.folder import (
     require_free,
     summary_files,
 )
-from grl_ppl.report.sections import sections
-from grl_ppl.report.text import show
+from grl_ppl.report.result import Result
 from grl_ppl.sampling.health import Health
 from grl_ppl.sampling.posterior import as_tree
 from grl_ppl.sampling.samplers import Method
-from grl_ppl.sources import note_read
-from grl_ppl.tables.table import Table
-from grl_ppl.writing import locked, require_writable, staged, write_netcdf
 
 if TYPE_CHECKING:
     from grl_ppl.agents.world import Origin
@@ -59,15 +62,7 @@ def cache_compilations() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
-def present(data: Data, *, as_json: bool) -> None:
-    """Print a job's result."""
-    if as_json:
-        print(export.as_json(data))
-    else:
-        show(sections(data), Console())
-
-
-def init(given: Given) -> Data:
+def init(given: Given) -> Output:
     """`grl init`."""
     log = Path(given.log or "-")
     name = f"{log.name.partition('.')[0] if str(log) != '-' else 'problem'}.yaml"
@@ -79,10 +74,11 @@ def init(given: Given) -> Data:
     with staged(path.parent) as scratch:
         (scratch / path.name).write_text(text, encoding="utf-8")
     about = plain(about_problem(as_counts(problem, problem.counts)))
-    return {"problem": about, "starter": str(path), "needs_log": str(log) == "-"}
+    data = {"problem": about, "starter": str(path), "needs_log": str(log) == "-"}
+    return Output(data, [about_starter(data)])
 
 
-def check(given: Given, source: str, method: FitMethod) -> Data:
+def check(given: Given, source: str, method: FitMethod) -> Output:
     """`grl check`."""
     with working_on(given, source, _room_for_report) as counts:
         result = report.check(counts.problem, counts, given.seed, method=method)
@@ -90,7 +86,7 @@ def check(given: Given, source: str, method: FitMethod) -> Data:
 
 
 @in_float64
-def sample(given: Given, source: str, method: Method, chains: int, draws: int) -> Data:
+def sample(given: Given, source: str, method: Method, chains: int, draws: int) -> Output:
     """`grl sample`."""
     with working_on(given, source, _room_for_summary) as counts:
         inference = infer(counts, given.seed, draws=draws, chains=chains, method=method)
@@ -100,15 +96,17 @@ def sample(given: Given, source: str, method: Method, chains: int, draws: int) -
             write_netcdf(as_tree(inference.draws, given.seed), scratch / "posterior.nc")
             export.write_summary(data, scratch)
             if inference.rationality:
-                from grl_ppl.report.knowledge_plots import plot_choices  # Matplotlib is slow.
+                from grl_ppl.checks.summary.knowledge_plots import (
+                    plot_choices,  # Matplotlib is slow.
+                )
 
                 figure = plot_choices(counts.problem, inference.rationality)
                 figure.savefig(scratch / "choices.png", dpi=130)
-    return data | _saved(given.out)
+    return Output(data, summary(data)).saved_in(given.out)
 
 
 @in_float64
-def fit(given: Given, source: str, method: FitMethod) -> Data:
+def fit(given: Given, source: str, method: FitMethod) -> Output:
     """`grl fit`."""
     out = given.out and _belief_file(given.out)
     with working_on(given._replace(out=out), source, _room_for_belief) as counts:
@@ -118,7 +116,9 @@ def fit(given: Given, source: str, method: FitMethod) -> Data:
 
 
 @in_float64
-def update(given: Given, source: Path, about: str | None, refit: bool | None, again: bool) -> Data:
+def update(
+    given: Given, source: Path, about: str | None, refit: bool | None, again: bool
+) -> Output:
     """`grl update`. With `refit` None, an `em` belief is refitted if it has drifted."""
     source = source / "belief.nc" if source.is_dir() else source
     if out := given.out and _belief_file(given.out):
@@ -127,7 +127,9 @@ def update(given: Given, source: Path, about: str | None, refit: bool | None, ag
         return _update(given._replace(out=out), source, about, refit, again)
 
 
-def _update(given: Given, source: Path, about: str | None, refit: bool | None, again: bool) -> Data:
+def _update(
+    given: Given, source: Path, about: str | None, refit: bool | None, again: bool
+) -> Output:
     out, seed, problem = given.out, given.seed, load_problem(about, log=False) if about else None
     belief = load_belief(source, problem)
     counts = require_transitions(read_log(table(given, given.log or "-"), belief.problem))
@@ -144,10 +146,10 @@ def _update(given: Given, source: Path, about: str | None, refit: bool | None, a
     if refitted := belief.method == "em" and (distance.drifted if refit is None else refit):
         belief, health = fit_with_health(belief.counts, "em", seed)
     extras = {"log_evidence": evidence, "drift": plain(asdict(distance)), "refitted": refitted}
-    return _keep(belief, health, counts, out) | extras
+    return _keep(belief, health, counts, out, **extras)
 
 
-def calibrate(given: Given, source: str, replicates: int, observations: int) -> Data:
+def calibrate(given: Given, source: str, replicates: int, observations: int) -> Output:
     """`grl calibrate`."""
     with working_on(given, source, _room_for(CALIBRATION)) as counts:
         result = calibration.calibrate(counts.problem, replicates, observations, given.seed)
@@ -156,7 +158,7 @@ def calibrate(given: Given, source: str, replicates: int, observations: int) -> 
 
 def run(
     given: Given, source: str, agents: list[str], steps: int, count: int, worlds: "Origin"
-) -> Data:
+) -> Output:
     """`grl run`."""
     with working_on(given, source, _room_for(RUNS)) as counts:
         problem, seed = counts.problem, given.seed
@@ -166,7 +168,7 @@ def run(
 
 def decide(
     given: Given, source: str, how: Literal["plan", "evaluate"], options: dict[str, Any]
-) -> Data:
+) -> Output:
     """`grl plan` and `grl evaluate`."""
 
     def policy(name: str) -> Any:
@@ -206,30 +208,23 @@ def _room_for_belief(out: Path, counts: Counts) -> None:
     require_no_loss(out, counts)
 
 
-class _Result(Protocol):
-    def to_dict(self) -> Data: ...
-    def save(self, folder: Path) -> None: ...
-
-
-def _finished(result: _Result, out: Path | None) -> Data:
+def _finished(result: Result, out: Path | None) -> Output:
     if out:
         result.save(out)
-    return result.to_dict() | _saved(out)
+    return Output(result.to_dict(), result.sections()).saved_in(out)
 
 
 def _belief_file(out: Path) -> Path:
     return out if out.suffix == ".nc" else out / "belief.nc"
 
 
-def _keep(belief: Belief, health: Health | None, log: Counts, out: Path | None) -> Data:
+def _keep(
+    belief: Belief, health: Health | None, log: Counts, out: Path | None, **extras: Any
+) -> Output:
     """`out` is a file, and locked. Another run may have saved there since this one began."""
-    data = belief_data(belief, health)
+    data = belief_data(belief, health) | extras
     data["problem"] |= {"unused_columns": list(log.unused_columns), "log_notes": list(log.notes)}
     if out:
         require_no_loss(out, belief.counts)
         belief.save(out)
-    return data | _saved(out)
-
-
-def _saved(out: Path | None) -> Data:
-    return {"saved": str(out) if out else None}
+    return Output(data, summary(data)).saved_in(out)

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from grl_ppl.arrays import Array
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.step import Step
+from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.inputs import points
-from grl_ppl.problem.validation import numbers
 
 
 class Episode(NamedTuple):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from grl_ppl.arrays import Floats, in_float64
 from grl_ppl.errors import InputError, between, unknown
 from grl_ppl.mdp.step import Step
+from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.critic import Critic, levelled
 from grl_ppl.model_free.episodes import Episode, ages, starts, transitions
 from grl_ppl.model_free.fisher import Fisher, Gradient
@@ -18,7 +19,6 @@ from grl_ppl.model_free.kernels import Kernel, covariance_on, gaussian_kernel
 from grl_ppl.model_free.online import checked_capacity
 from grl_ppl.model_free.paths import METHODS
 from grl_ppl.model_free.policies import Policy, checked_policy
-from grl_ppl.problem.validation import numbers
 
 UNLIKELY = 1e4
 """A score of so many standard deviations shows that a given G is not the policy's."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Array, Floats
 from grl_ppl.errors import InputError
-from grl_ppl.problem.validation import as_floats, numbers
+from grl_ppl.model.inputs import as_floats, numbers
 
 MOST_POINTS = 4096
 """On the side of a matrix that is factorised."""

@@ -9,9 +9,9 @@ from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Array, Floats
+from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.inputs import positive, traceable
 from grl_ppl.model_free.regression import Spectrum
-from grl_ppl.problem.validation import numbers
 
 type Kernel = Callable[[Array, Array], Array]
 

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from grl_ppl.arrays import Array, Floats, generator, in_float64
 from grl_ppl.errors import InputError, whole_number
 from grl_ppl.mdp.step import Step
+from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.inputs import point
 from grl_ppl.model_free.spaces import Spaces
-from grl_ppl.problem.validation import numbers
 from grl_ppl.progress import progress
 
 

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Array
 from grl_ppl.errors import InputError
+from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.inputs import at_most, positive, traceable
-from grl_ppl.problem.validation import numbers
 
 type Features = Callable[[Array], Array]
 

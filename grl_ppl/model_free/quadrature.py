@@ -13,10 +13,10 @@ from scipy.special import roots_hermitenorm
 
 from grl_ppl.arrays import Floats, in_float64
 from grl_ppl.errors import InputError, whole_number
+from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free import inputs
 from grl_ppl.model_free.kernels import Kernel, checked_kernel, gram
 from grl_ppl.model_free.regression import Normal, Spectrum
-from grl_ppl.problem.validation import numbers
 
 
 class Measure(NamedTuple):

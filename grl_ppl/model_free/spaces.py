@@ -10,10 +10,10 @@ from jax.tree_util import Partial
 
 from grl_ppl.arrays import Array, Bools, Floats
 from grl_ppl.errors import InputError
+from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.inputs import point
 from grl_ppl.model_free.kernels import Kernel, delta_kernel, gaussian_kernel
 from grl_ppl.model_free.policies import Policy, gaussian_policy, softmax_policy
-from grl_ppl.problem.validation import numbers
 
 PROBE = 1000
 """Random steps, which size the rewards and any coordinate that has no bounds."""

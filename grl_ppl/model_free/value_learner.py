@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from grl_ppl.arrays import Array, Floats, in_float64
 from grl_ppl.errors import InputError, between, whole_number
 from grl_ppl.mdp.step import Step
+from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free import online
 from grl_ppl.model_free.inputs import points, positive
 from grl_ppl.model_free.kernels import Kernel, covariance_on
 from grl_ppl.model_free.learner import Learner
 from grl_ppl.model_free.regression import Normal
 from grl_ppl.model_free.sarsa import Sarsa, optimistic, pair_kernel
-from grl_ppl.problem.validation import numbers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from grl_ppl.errors import InputError
-from grl_ppl.problem.problem import Problem
-from grl_ppl.sources import Source, was_read
-from grl_ppl.writing import require_replaceable, staged
+from grl_ppl.io.sources import Source, was_read
+from grl_ppl.io.writing import require_replaceable, staged
+from grl_ppl.model.problem import Problem
 
 CALIBRATION = "calibration.json", "calibration.csv", "ranks.nc", "calibration.html"
 RUNS = "runs.json", "runs.csv", "curves.csv", "curves.png", "runs.html"

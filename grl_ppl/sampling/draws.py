@@ -8,14 +8,14 @@ import numpy as np
 
 from grl_ppl.arrays import Bools, Floats
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.beliefs.dirichlet import unresolved
-from grl_ppl.generative.model import Coupling, coupling_near
 from grl_ppl.mdp.batches import verified
 from grl_ppl.mdp.bellman import Optimum, best_actions
 from grl_ppl.mdp.groups import Groups
-from grl_ppl.problem.counts import Counts
-from grl_ppl.problem.problem import Problem
-from grl_ppl.problem.worlds import solved_worlds
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.priors.dirichlet import unresolved
+from grl_ppl.model.problem import Problem
+from grl_ppl.model.program import Coupling, coupling_near
+from grl_ppl.model.worlds import solved_worlds
 from grl_ppl.sampling.health import ATTEMPTS, LEAST_ESS, Health
 from grl_ppl.sampling.samplers import Method, Sample, direct, sample_chains
 

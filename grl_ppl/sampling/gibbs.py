@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from grl_ppl.arrays import Array, Floats, jax_key
-from grl_ppl.beliefs.dirichlet import can_underflow, log_draws
-from grl_ppl.beliefs.mixture import Mixture
-from grl_ppl.generative.per_state import PerState
 from grl_ppl.mdp.bellman import Optimum
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.factors.opinions import PerState
+from grl_ppl.model.priors.dirichlet import can_underflow, log_draws
+from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.model.problem import Problem
 from grl_ppl.progress import progress
 from grl_ppl.sampling.chains import Chains
 from grl_ppl.sampling.rows import Tilted

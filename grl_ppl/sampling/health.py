@@ -1,6 +1,6 @@
 """Whether chains can be trusted, by ArviZ's diagnostics."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +49,10 @@ class Health:
     def independent(cls, draws: int) -> Self:
         """Of exact, independent draws, which have no chain to diagnose."""
         return cls(draws, 1.0, float(draws), 0)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The diagnostics, and what is wrong with them."""
+        return asdict(self) | {"faults": self.faults}
 
     @property
     def faults(self) -> list[str]:

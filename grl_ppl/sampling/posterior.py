@@ -9,9 +9,9 @@ import xarray as xr
 
 from grl_ppl.arrays import generator, in_float64
 from grl_ppl.errors import whole_number
-from grl_ppl.generative.per_state import PerState, draw_policies
-from grl_ppl.problem.counts import CountsLike, as_counts
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.counts import CountsLike, as_counts
+from grl_ppl.model.factors.opinions import PerState, draw_policies
+from grl_ppl.model.problem import Problem
 from grl_ppl.sampling.draws import Draws, draw, pooled
 from grl_ppl.sampling.health import ATTEMPTS
 from grl_ppl.sampling.samplers import Method

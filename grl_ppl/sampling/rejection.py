@@ -5,14 +5,14 @@ import numpy as np
 from scipy.special import xlogy
 
 from grl_ppl.arrays import Floats
-from grl_ppl.generative.boltzmann import Boltzmann
-from grl_ppl.generative.choices import draw_scales, log_policies, prior_worlds
-from grl_ppl.generative.model import Coupling
-from grl_ppl.generative.policies import policy_prior
-from grl_ppl.generative.statements import Shares
 from grl_ppl.mdp.batches import in_batches
-from grl_ppl.problem.problem import Problem
-from grl_ppl.problem.worlds import solved_worlds
+from grl_ppl.model.factors.boltzmann import Boltzmann
+from grl_ppl.model.factors.choices import draw_scales, log_policies, prior_worlds
+from grl_ppl.model.factors.shares import Shares
+from grl_ppl.model.priors.policies import policy_prior
+from grl_ppl.model.problem import Problem
+from grl_ppl.model.program import Coupling
+from grl_ppl.model.worlds import solved_worlds
 
 MOST_NUMBERS = 10**8
 """In all the proposals."""

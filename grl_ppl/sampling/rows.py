@@ -12,10 +12,10 @@ import numpy as np
 from scipy.special import betaln, expit, log_expit
 
 from grl_ppl.arrays import Floats, Ints, generator
-from grl_ppl.beliefs import dirichlet
-from grl_ppl.beliefs.mixture import Mixture
-from grl_ppl.generative.statements import Shares
 from grl_ppl.mdp.groups import Groups
+from grl_ppl.model.factors.shares import Shares
+from grl_ppl.model.priors import dirichlet
+from grl_ppl.model.priors.mixture import Mixture
 
 PILOT = 20_000
 LEAST_ACCEPTANCE, GOOD_ACCEPTANCE = 1e-3, 0.05

@@ -12,19 +12,19 @@ from numpyro.infer.util import constrain_fn, potential_energy
 
 from grl_ppl.arrays import Array, Floats, Ints
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.beliefs.dirichlet import can_underflow
-from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.errors import InputError, unknown
-from grl_ppl.generative.boltzmann import Boltzmann
-from grl_ppl.generative.knowledge import Knowledge
-from grl_ppl.generative.model import Coupling, Model
-from grl_ppl.generative.per_state import PerState
-from grl_ppl.generative.statements import Shares
 from grl_ppl.mdp.bellman import Optimum
-from grl_ppl.mdp.rewards import Rewards
+from grl_ppl.model.counts import Counts, as_counts
+from grl_ppl.model.factors.boltzmann import Boltzmann
+from grl_ppl.model.factors.opinions import PerState
+from grl_ppl.model.factors.shares import Shares
+from grl_ppl.model.priors.dirichlet import can_underflow
+from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.model.priors.rewards import Rewards
+from grl_ppl.model.problem import Problem
+from grl_ppl.model.program import Coupling, Model
+from grl_ppl.model.sites import Knowledge
 from grl_ppl.parallel import in_threads
-from grl_ppl.problem.counts import Counts, as_counts
-from grl_ppl.problem.problem import Problem
 from grl_ppl.progress import progress
 from grl_ppl.sampling.gibbs import Gibbs
 from grl_ppl.sampling.laplace import Frame, laplace

@@ -26,12 +26,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from grl_ppl.arrays import STATIC, Array
-from grl_ppl.beliefs.chart import lowest_log
-from grl_ppl.generative.per_state import PerState
 from grl_ppl.mdp.bellman import Optimum, head_start, improved, policy_iteration, search
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.factors.opinions import PerState
+from grl_ppl.model.priors.chart import lowest_log
+from grl_ppl.model.problem import Problem
 
 LEAST_BATCHES = 8
 ACCEPTANCE = 0.65

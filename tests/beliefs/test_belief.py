@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import grl_ppl as grl
-from grl_ppl.problem.loading import bundled
+from grl_ppl.io.loading import bundled
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from grl_ppl.beliefs.gammas import dirichlets, gammas, regime
 from grl_ppl.mdp.groups import Groups
+from grl_ppl.model.priors.gammas import dirichlets, gammas, regime
 
 pytestmark = pytest.mark.usefixtures("float64")
 N, ALARM = 100_001, 1e-5

@@ -10,7 +10,7 @@ from knowledge_oracle import LOG, weighted_draws
 from oracles import assert_agree, weighted_mean
 
 import grl_ppl as grl
-from grl_ppl.beliefs.ambiguity import MOST_COMPONENTS
+from grl_ppl.model.priors.ambiguity import MOST_COMPONENTS
 from inference.knowledge import KINDS, TINY
 
 PAID = grl.Problem.from_dict(TINY | KINDS["unknown rewards"])

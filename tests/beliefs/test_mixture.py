@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from numpyro.infer import MCMC, NUTS
 from scipy import integrate, stats
 
-from grl_ppl.beliefs import dirichlet
-from grl_ppl.beliefs.distribution import DirichletMixture
-from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.mdp.groups import Groups
+from grl_ppl.model.priors import dirichlet
+from grl_ppl.model.priors.distribution import DirichletMixture
+from grl_ppl.model.priors.mixture import Mixture
 
 ROWS = Groups.of([0, 0, 1, 1, 1, 2, 2])
 BLOCKS = Groups.of([0, 1, 0])

@@ -8,8 +8,8 @@ import xarray as xr
 from matplotlib import pyplot
 
 import grl_ppl as grl
-from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.checks.calibration import exact_worlds
+from grl_ppl.model.priors.mixture import Mixture
 from inference.calibration import worst_case_ranks
 from inference.two_state import QUADRATURE_ERROR, TABLE
 

@@ -8,7 +8,7 @@ import grl_ppl as grl
 from grl_ppl.checks.leave_one_out import compare_predictions
 from grl_ppl.checks.markov import check_markov
 from grl_ppl.checks.predictive import check_pairs
-from grl_ppl.problem.counts import as_counts
+from grl_ppl.model.counts import as_counts
 from grl_ppl.sampling.draws import Draws, draw
 from grl_ppl.sampling.samplers import direct
 

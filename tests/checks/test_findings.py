@@ -6,7 +6,7 @@ import pytest
 
 import grl_ppl as grl
 from grl_ppl.checks.fit import Yardstick
-from grl_ppl.problem.counts import as_counts
+from grl_ppl.model.counts import as_counts
 from grl_ppl.sampling.draws import draw
 from inference.fit_quality import chain_with_right_expert
 

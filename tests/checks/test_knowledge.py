@@ -14,10 +14,10 @@ from typer.testing import CliRunner
 import grl_ppl as grl
 from grl_ppl.checks.asking import ranked_questions, what_to_ask
 from grl_ppl.checks.conflicts import judge, plain_draws, without_conflicts
+from grl_ppl.checks.summary.plots import thinned
 from grl_ppl.cli.app import app
-from grl_ppl.mdp.families import Gaussian
-from grl_ppl.problem.counts import as_counts
-from grl_ppl.report.plots import thinned
+from grl_ppl.model.counts import as_counts
+from grl_ppl.model.priors.families import Gaussian
 from inference.knowledge import BETWEEN, KINDS, LIKELIER, OPINIONS, TINY, conflict_trial
 
 PAID = grl.Problem.from_dict(TINY | KINDS["unknown rewards"])

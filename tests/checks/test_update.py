@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import grl_ppl as grl
-from grl_ppl.beliefs.mixture import Mixture
+from grl_ppl.model.priors.mixture import Mixture
 
 
 def mixture_belief(problem, scale):

@@ -5,9 +5,9 @@ import pytest
 from typer.testing import CliRunner
 
 import grl_ppl as grl
-from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.cli.app import app
-from grl_ppl.problem.loading import bundled
+from grl_ppl.io.loading import bundled
+from grl_ppl.model.priors.mixture import Mixture
 
 HEADER = "state,action,next_state,count\n"
 
@@ -142,7 +142,7 @@ def test_bad_input_gets_one_message_and_touches_nothing(
 
 
 def test_an_unusable_out_is_refused_before_the_work(tmp_path, monkeypatch):
-    monkeypatch.setattr("grl_ppl.report.report.check", None)
+    monkeypatch.setattr("grl_ppl.checks.check.check", None)
     (tmp_path / "file").write_text("")
     result = run("check", "--out", tmp_path / "file" / "results")
     assert result.exit_code == 2

@@ -16,7 +16,7 @@ import grl_ppl as grl
 from grl_ppl.cli import jobs
 from grl_ppl.cli.app import app
 from grl_ppl.cli.options import Given
-from grl_ppl.writing import locked, staged
+from grl_ppl.io.writing import locked, staged
 
 HEADER = "state,action,next_state,count\n"
 LOGS = {
@@ -249,7 +249,7 @@ def test_a_report_waits_for_an_update_and_then_keeps_it(report, monkeypatch):
 
 KILLED = """
 import os, pathlib, signal
-from grl_ppl.writing import locked
+from grl_ppl.io.writing import locked
 with locked(pathlib.Path("out/belief.nc")):
     os.kill(os.getpid(), signal.SIGKILL)
 """

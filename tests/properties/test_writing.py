@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 import grl_ppl as grl
 from grl_ppl.cli.app import app
-from grl_ppl.writing import ABANDONED, staged
+from grl_ppl.io.writing import ABANDONED, staged
 
 BELIEF = grl.fit(grl.Problem.from_dict({"states": 2}))
 NEWER = BELIEF.observe(0, 1)
@@ -141,7 +141,7 @@ def test_an_interrupt_between_two_files_does_not_mix_two_results(tmp_path, monke
 
 KILLED = """
 import os, pathlib, signal, sys
-from grl_ppl.writing import staged
+from grl_ppl.io.writing import staged
 with staged(pathlib.Path(sys.argv[1])) as scratch:
     (scratch / "belief.nc").write_text("half")
     os.kill(os.getpid(), signal.SIGKILL)

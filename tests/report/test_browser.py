@@ -13,7 +13,6 @@ from typer.testing import CliRunner
 from grl_ppl.cli.app import app
 from grl_ppl.report.images import DPI
 from grl_ppl.report.page import page as render
-from grl_ppl.report.sections import sections
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = [
@@ -84,7 +83,7 @@ def like_icu(summary, path):
         answer = {"action": "step", "p_best": state["p_best"]}
         conflict = {"text": f"jump is best in {i}", "with": answer, "without": None, "changed": []}
         data["conflicts"] = [conflict] * state["conflict"] + data["conflicts"]
-    html = render("pass", sections(data, in_full=True), [], {}, whole=True)
+    html = render("pass", summary(data, in_full=True), [], {}, whole=True)
     path.write_text(html, encoding="utf-8")
     return path
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import grl_ppl as grl
-from grl_ppl.problem.caveats import caveats
+from grl_ppl.model.caveats import caveats
 
 CASES = Path(__file__).parents[1] / "cases"
 

@@ -23,12 +23,12 @@ from grl_ppl.arrays import in_float64
 from grl_ppl.checks.calibration import Ranks
 from grl_ppl.checks.findings import infer
 from grl_ppl.checks.rationality import Rationality
+from grl_ppl.checks.summary import knowledge_plots, plots, posterior_plots
 from grl_ppl.cli.app import app
+from grl_ppl.decisions.plots import plot_decision
+from grl_ppl.model.counts import as_counts
 from grl_ppl.model_free.plot import plot_value
 from grl_ppl.model_free.regression import Normal
-from grl_ppl.problem.counts import as_counts
-from grl_ppl.report import knowledge_plots, plots, posterior_plots
-from grl_ppl.report.decision_plots import plot_decision
 from grl_ppl.report.export import write_table
 from grl_ppl.report.images import narrowed
 from grl_ppl.report.page import page

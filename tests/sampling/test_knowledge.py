@@ -9,8 +9,8 @@ from oracles import assert_agree, chain_mean, weighted_mean
 from scipy.special import expit, logit
 
 import grl_ppl as grl
-from grl_ppl.generative.statements import Shares
 from grl_ppl.mdp.soft import log_choices
+from grl_ppl.model.factors.shares import Shares
 from grl_ppl.sampling.draws import draw
 from inference.knowledge import KINDS, TINY, bus_mode
 

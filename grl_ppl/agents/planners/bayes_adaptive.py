@@ -21,8 +21,8 @@ from grl_ppl.agents.planners.tree import Tree
 from grl_ppl.arrays import in_float64
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.errors import InputError, between, whole_number
-from grl_ppl.problem.counts import CountsLike
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.counts import CountsLike
+from grl_ppl.model.problem import Problem
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -16,9 +16,9 @@ from grl_ppl.agents.planners.policy import Policy
 from grl_ppl.arrays import Array, generator, in_float64, jax_key
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.errors import InputError, unknown
-from grl_ppl.problem.caveats import caveats
-from grl_ppl.problem.counts import CountsLike
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.caveats import caveats
+from grl_ppl.model.counts import CountsLike
+from grl_ppl.model.problem import Problem
 from grl_ppl.progress import progress
 
 SEARCHES = "forward_search", "sparse_sampling", "hmdp", "bfs3", "branch_and_bound", "bamcp"

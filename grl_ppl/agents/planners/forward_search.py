@@ -18,8 +18,8 @@ from grl_ppl.agents.planners.host import HostSearcher, Task
 from grl_ppl.agents.planners.online import Guide
 from grl_ppl.agents.planners.tree import NUMBERS_A_BRANCH, Tree, branching, seconds_to_expand
 from grl_ppl.mdp.layout import KNOWN
-from grl_ppl.problem.knowledge import SILENT
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.knowledge import SILENT
+from grl_ppl.model.problem import Problem
 
 DEFAULT_BRANCHES = 2000
 MOST_LEVELS = 500

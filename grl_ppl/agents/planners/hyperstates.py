@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from grl_ppl.arrays import Floats, Ints
-from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.layout import KNOWN, Layout
-from grl_ppl.problem.problem import Problem
+from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.model.problem import Problem
 
 type Observation = tuple[int, ...]
 """The entries of θ that explain a transition: usually one, and none in a known row."""

@@ -18,9 +18,9 @@ from grl_ppl.agents.briefing import Briefing, Count
 from grl_ppl.agents.interface import Algorithm, Moment, pick
 from grl_ppl.agents.tracker import Seen, Tracker
 from grl_ppl.arrays import Array
+from grl_ppl.beliefs.fitting.fit import fit
 from grl_ppl.beliefs.joint import JointBelief, as_policies, choice_rows
 from grl_ppl.errors import InputError
-from grl_ppl.fitting.fit import fit
 from grl_ppl.mdp.step import Step
 
 

@@ -15,7 +15,7 @@ from scipy.special import logsumexp
 from grl_ppl.agents.planners.budget import padded
 from grl_ppl.agents.tracker import Seen, Tracker
 from grl_ppl.arrays import Array, Floats, Ints, namespace
-from grl_ppl.beliefs import dirichlet
+from grl_ppl.model.priors import dirichlet
 
 
 class _Factors(NamedTuple):

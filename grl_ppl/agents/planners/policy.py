@@ -12,12 +12,12 @@ from pydantic import InstanceOf
 
 from grl_ppl.agents.interface import Algorithm
 from grl_ppl.errors import InputError, listing
-from grl_ppl.files import as_path
-from grl_ppl.problem.caveats import caveats
-from grl_ppl.problem.from_dict import from_dict
-from grl_ppl.problem.problem import Problem
-from grl_ppl.problem.to_dict import differences
-from grl_ppl.saved import SavedFile
+from grl_ppl.io.files import as_path
+from grl_ppl.io.from_dict import from_dict
+from grl_ppl.io.saved import SavedFile
+from grl_ppl.io.to_dict import differences
+from grl_ppl.model.caveats import caveats
+from grl_ppl.model.problem import Problem
 
 _FILE = SavedFile("policy", 1, "a file that Policy.save wrote")
 

@@ -10,8 +10,8 @@ import grl_ppl as grl
 from grl_ppl.agents.planners.host import Task
 from grl_ppl.agents.planners.hyperstates import Dynamics, HyperState
 from grl_ppl.agents.tracker import Tracker
-from grl_ppl.beliefs.mixture import Mixture
 from grl_ppl.mdp.groups import Groups
+from grl_ppl.model.priors.mixture import Mixture
 
 
 def mixed(problem, blocks, alpha, weights):

@@ -1,0 +1,161 @@
+"""Comparing agents in simulated worlds, and the result."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from grl_ppl.agents.briefing import Briefing
+from grl_ppl.agents.catalogue import recipe
+from grl_ppl.agents.run_words import about_runs
+from grl_ppl.agents.runner import recorded, require_room, simulate
+from grl_ppl.agents.world import Origin, Worlds, true_thetas
+from grl_ppl.arrays import in_float64
+from grl_ppl.beliefs.belief import Belief
+from grl_ppl.curves import over_runs
+from grl_ppl.errors import InputError, whole_number
+from grl_ppl.io.files import as_path
+from grl_ppl.model.caveats import caveats
+from grl_ppl.model.counts import CountsLike
+from grl_ppl.model.problem import Problem
+from grl_ppl.report.data import Data, about_log, plain
+from grl_ppl.report.export import write_json, write_table
+from grl_ppl.report.folder import RUNS, replacing
+from grl_ppl.report.phrases import Section
+from grl_ppl.report.result import Captioned, Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FILES = {
+    "runs.csv": "the table",
+    "curves.csv": "the curves, with their standard errors",
+    "curves.png": "the plot",
+    "runs.json": "the table and the settings",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Runs(Result):
+    """What `run` found. It prints as a table, and shows its curves in a notebook."""
+
+    name: str
+    worlds: Origin
+    log: Data
+    total_reward: xr.DataArray
+    """(agent, run, step) the reward so far, at up to 1,000 steps. The last is among them."""
+    regret: xr.DataArray
+    """The same for the optimal policy, less the agent's; or, `by_value`, the sum of V* - Q*."""
+    by_value: bool
+    """True where there are terminal states. A total over a fixed number of steps then depends on
+    how long episodes last, and can favour an agent that never finishes."""
+    value_notes: tuple[str, ...] = ()
+    """What the values behind the policies and the regret might be mistaken for."""
+
+    @property
+    def curves(self) -> xr.Dataset:
+        """(agent, step) the means over runs, and their standard errors."""
+        return over_runs(total_reward=self.total_reward, regret=self.regret)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The curves' ends, by agent."""
+        return self.curves.isel(step=-1, drop=True).to_dataframe()
+
+    def plot(self) -> "Figure":
+        """Total reward and regret against time, with bands of two standard errors."""
+        from grl_ppl.agents.run_plots import plot_curves  # Matplotlib is slow to import.
+
+        return plot_curves(self.curves)
+
+    def to_dict(self) -> Data:
+        """As `grl run --json` prints it."""
+        agents = {
+            name: {
+                figure: {"mean": ends[figure], "se": ends[f"{figure}_se"]}
+                for figure in ("total_reward", "regret")
+            }
+            for name, ends in self.table.iterrows()
+        }
+        data = {
+            "name": self.name,
+            "steps": self.regret["step"].to_numpy()[-1],
+            "runs": self.regret.sizes["run"],
+            "worlds": self.worlds,
+            **self.log,
+            "regret_is": "value_lost" if self.by_value else "reward_lost",
+            "value_notes": self.value_notes,
+            "agents": agents,
+        }
+        return dict(plain(data))
+
+    def sections(self, *, in_full: bool = False) -> list[Section]:
+        """The summary."""
+        return [about_runs(self.to_dict())]
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write runs.json, runs.csv, curves.csv, curves.png and runs.html."""
+        with replacing(as_path(folder), RUNS) as scratch:
+            write_json(self.to_dict(), scratch / "runs.json")
+            write_table(self.table.reset_index(), scratch / "runs.csv")
+            write_table(self.curves.to_dataframe().reset_index(), scratch / "curves.csv")
+            self.plot().savefig(scratch / "curves.png", dpi=130)
+            self._write_page(scratch / "runs.html", _FILES)
+
+    def _plots(self) -> Captioned:
+        bands = "Means over the runs, with bands of two standard errors."
+        yield bands if self.regret.sizes["run"] > 1 else "The one run.", self.plot()
+
+
+@in_float64
+def run(
+    problem: Problem | Belief,
+    agents: str | Sequence[str] = "psrl",
+    steps: int = 1000,
+    runs: int = 20,
+    seed: int = 0,
+    *,
+    counts: CountsLike = None,
+    worlds: Origin = "auto",
+) -> Runs:
+    """Let each agent learn in a simulated world, many times over.
+
+    Args:
+        problem: a problem, or a belief for the agents to start from.
+        agents: names, each with any options, as in `beb:beta=0.5,period=2`.
+        steps: in each run. An episode that ends starts again.
+        runs: of each agent.
+        seed: the same seed gives the same result.
+        counts: transitions seen before the start.
+        worlds: `truth`, or `prior` for a world drawn for each run, which gives the Bayesian regret.
+            `auto` is the truth if the problem has one.
+    """
+    names: list[Any] = list(agents) if isinstance(agents, list | tuple) else [agents]
+    recipes = {str(name): recipe(name) for name in names}
+    if not names or len(recipes) < len(names):
+        raise InputError("agents: give at least one agent, and each of them once.")
+    steps, runs = whole_number("steps", steps, 1), whole_number("runs", runs, 1)
+    briefing = Briefing.of(problem, counts, seed)
+    problem = briefing.problem
+    require_room(problem, runs)
+    by_value = bool(problem.terminal.any())
+    yardstick = {} if by_value else {"optimal": recipe("optimal")}
+    algorithms = {name: build(briefing) for name, build in (recipes | yardstick).items()}
+    origin, thetas = true_thetas(briefing.counts, worlds, runs, seed)
+    places = Worlds.of(problem, thetas)
+    found = {
+        name: simulate(algorithm, places, steps, runs, seed, name)[:2]
+        for name, algorithm in algorithms.items()
+    }
+    labels = {"agent": list(recipes), "step": np.array(recorded(steps)) + 1}
+    total, lost = (
+        xr.DataArray([found[name][i] for name in recipes], labels, ("agent", "run", "step"))
+        for i in range(2)
+    )
+    regret = lost if by_value else found["optimal"][0] - total
+    log, notes = about_log(briefing.counts), tuple(caveats(problem))
+    return Runs(problem.name, origin, log, total, regret, by_value, notes)

@@ -1,0 +1,101 @@
+"""The main job: a posterior, a closed-form belief, and the evidence for both."""
+
+import os
+from copy import deepcopy
+from functools import cached_property
+
+import xarray as xr
+
+from grl_ppl.arrays import in_float64
+from grl_ppl.beliefs.belief import Belief
+from grl_ppl.beliefs.fitting.fit import FitMethod
+from grl_ppl.beliefs.replacing import require_no_loss
+from grl_ppl.checks.findings import Findings, investigate
+from grl_ppl.checks.summary.data import findings_data
+from grl_ppl.checks.summary.sections import summary
+from grl_ppl.io.files import as_path
+from grl_ppl.io.writing import locked, write_netcdf
+from grl_ppl.model.counts import CountsLike, as_counts, require_transitions
+from grl_ppl.model.problem import Problem
+from grl_ppl.progress import progress
+from grl_ppl.report.data import Data
+from grl_ppl.report.export import write_summary
+from grl_ppl.report.folder import replacing, summary_files
+from grl_ppl.report.phrases import Section
+from grl_ppl.report.result import Captioned, Result
+from grl_ppl.sampling.posterior import as_tree
+from grl_ppl.validation.validate import Validation
+from grl_ppl.validation.verdict import Verdict
+
+_FILES = {
+    "states.csv": "every state: its value, P(best) of each action, and the expert's evidence",
+    "summary.csv": "every transition probability",
+    "rewards.csv": "every unknown reward or cost",
+    "summary.json": "every figure, with all conflicts and checks",
+    "posterior.nc": "the exact posterior's draws, for ArviZ",
+    "belief.nc": "the closed-form belief, for grl update",
+}
+
+
+class Report(Result):
+    """What `check` found. It prints as a short summary, and shows its plots in a notebook."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._data = findings_data(findings)
+
+    @property
+    def verdict(self) -> Verdict:
+        """`pass`, `fail` or `inconclusive`, from the update check and the samplers' health."""
+        return self._findings.verdict
+
+    @cached_property
+    def posterior(self) -> xr.DataTree:
+        """The exact posterior, laid out as by `sample`."""
+        return as_tree(self._findings.inference.draws, self._findings.inference.seed)
+
+    @property
+    def belief(self) -> Belief:
+        """The closed-form belief, fitted after the log."""
+        return self._findings.refitted
+
+    @property
+    def update_check(self) -> Validation:
+        """The update check in full, with its table and its plot."""
+        return self._findings.update_check
+
+    def to_dict(self) -> Data:
+        """Every figure, as `grl check --json` prints it."""
+        return deepcopy(self._data)
+
+    def sections(self, *, in_full: bool = False) -> list[Section]:
+        """The summary."""
+        return summary(self._data, in_full=in_full)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write posterior.nc, belief.nc, summary.json, summary.csv, states.csv and report.html.
+
+        An earlier result is replaced as a whole. An input, a file of your own, and a belief that
+        has seen data that this one has not are never replaced: that is an `InputError`.
+        """
+        folder, names = as_path(folder), summary_files(self.belief.problem, checked=True)
+        with locked(folder / "belief.nc"):
+            require_no_loss(folder / "belief.nc", self.belief.counts)
+            with progress("Writing the report"), replacing(folder, names) as scratch:
+                write_netcdf(self.posterior, scratch / "posterior.nc")
+                self.belief.save(scratch / "belief.nc")
+                write_summary(self._data, scratch)
+                self._write_page(scratch / "report.html", _FILES)
+
+    def _plots(self) -> Captioned:
+        from grl_ppl.checks.summary.captions import report_plots  # Matplotlib is slow to import.
+
+        return report_plots(self._findings, self._data)
+
+
+@in_float64
+def check(
+    problem: Problem, counts: CountsLike = None, seed: int = 0, *, method: FitMethod = "em"
+) -> Report:
+    """Sample the exact posterior, fit a closed-form belief by `method`, and check both."""
+    return Report(investigate(require_transitions(as_counts(problem, counts)), method, seed))

@@ -1,0 +1,1 @@
+"""What `check`, `sample` and `fit` found, as data, sentences and plots."""

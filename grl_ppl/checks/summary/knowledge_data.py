@@ -1,0 +1,127 @@
+"""Unknown rewards, statements, conflicts, choices and questions, as plain data."""
+
+from typing import Any
+
+import numpy as np
+
+from grl_ppl.arrays import Floats
+from grl_ppl.checks.asking import ranked_questions
+from grl_ppl.checks.conflicts import Answer, Conflict, judge
+from grl_ppl.checks.findings import Inference
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.priors.rewards import Rewards
+from grl_ppl.model.problem import Problem
+from grl_ppl.sampling.draws import pooled
+
+type Data = dict[str, Any]
+
+
+def about_knowledge(counts: Counts) -> Data:
+    """How much there is of each kind."""
+    problem, rewards, ambiguous = counts.problem, counts.problem.unknown_rewards, counts.ambiguous
+    return {
+        "unknown_rewards": len(problem.reward_labels),
+        "rewards_are_costs": bool(rewards and rewards.sign < 0),
+        "rewards_seen": counts.rewards.seen.sum() if counts.rewards else 0,
+        "ambiguous_seen": 0 if ambiguous is None else ambiguous.sum(),
+        "statements": len(problem.statements),
+        "choices": problem.choices.counts.sum() if problem.choices else 0,
+        "tilted": not problem.is_conjugate,
+        "dropped": problem.dropped,
+    }
+
+
+def _named(problem: Problem, **columns: Floats) -> list[Data]:
+    return [
+        {"name": name} | {key: column[i] for key, column in columns.items()}
+        for i, name in enumerate(problem.reward_labels)
+    ]
+
+
+def belief_rewards(problem: Problem, rewards: Rewards | None) -> list[Data]:
+    """A closed form's own moments."""
+    return _named(problem, mean=rewards.mean, sd=rewards.std) if rewards else []
+
+
+def _rewards(inference: Inference) -> list[Data]:
+    draws, problem = inference.draws, inference.draws.problem
+    if problem.unknown_rewards is None:
+        return []
+    rho, plain = pooled(draws.rho), problem.unknown_rewards.update(draws.counts.rewards)
+    tilted = problem.values_tilt or problem.has_choices
+    mean, sd = (rho.mean(0), rho.std(0)) if tilted else (plain.mean, plain.std)
+    low, high = np.quantile(rho, [0.05, 0.95], axis=0)
+    without = {"mean_without_expert": plain.mean, "sd_without_expert": plain.std}
+    return _named(problem, mean=mean, sd=sd, q05=low, q95=high, **without)
+
+
+def _statements(inference: Inference) -> list[Data]:
+    after, before = judge(inference.draws), judge(inference.without_expert)
+    conflicts = {conflict.statement for conflict in inference.conflicts}
+    return [
+        {
+            "text": each.text,
+            "confidence": each.confidence,
+            "probability": after[each].holds if each in after else 1.0,
+            "probability_without_expert": before[each].holds if each in after else 1.0,
+            "evidence": before[each].evidence if each in after else 0.0,
+            "conflict": each in conflicts,
+        }
+        for each in inference.draws.problem.statements
+    ]
+
+
+def _conflict(problem: Problem, conflict: Conflict, answers: tuple[Answer, Answer | None]) -> Data:
+    def said(answer: Answer) -> Data:
+        if answer.p_best is None:
+            return {"share": answer.share}
+        offered = np.flatnonzero(problem.permitted[conflict.state])
+        p_best = {problem.actions[a]: answer.p_best[a] for a in offered}
+        return {"action": problem.actions[answer.p_best.argmax()], "p_best": p_best}
+
+    with_it, without = answers
+    return {
+        "kind": "statement" if conflict.statement else "opinion",
+        "text": conflict.text,
+        "state": None if conflict.state is None else problem.states[conflict.state],
+        "evidence": conflict.evidence,
+        "with": said(with_it),
+        "without": without and said(without),
+        "changed": without and [problem.states[s] for s in without.changed],
+    }
+
+
+def _choices(inference: Inference) -> Data | None:
+    problem, found = inference.draws.problem, inference.rationality
+    if found is None:
+        return None
+    low, median, high = np.quantile(found.scale, [0.05, 0.5, 0.95])
+    return {
+        "scale": {"inferred": problem.infers_scale, "median": median, "q05": low, "q95": high},
+        "best_share": found.best_share,
+        "best_share_by_chance": found.best_share_by_chance,
+        "explained": found.explained,
+        "probabilities": [
+            {"state": problem.states[s], "action": problem.actions[a]}
+            | dict(zip(("q05", "mean", "q95"), found.probability[:, s, a], strict=True))
+            for s, a in np.argwhere(problem.available)
+        ],
+    }
+
+
+def knowledge_data(inference: Inference) -> Data:
+    """Their keys in a summary."""
+    draws, problem, ask = inference.draws, inference.draws.problem, []
+    if draws.coupling:
+        labels = problem.states, problem.actions
+        ask = ranked_questions(pooled(draws.optimum.q), problem.available, *labels).to_dict(
+            "records"
+        )
+    conflicts = zip(inference.conflicts, inference.answers, strict=True)
+    return {
+        "rewards": _rewards(inference),
+        "statements": _statements(inference),
+        "conflicts": [_conflict(problem, *each) for each in conflicts],
+        "choices": _choices(inference),
+        "ask": ask,
+    }

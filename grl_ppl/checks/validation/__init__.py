@@ -1,1 +1,0 @@
-"""Is a claimed closed form the posterior of a NumPyro model? For any model."""

@@ -1,0 +1,125 @@
+"""The posterior of a policy's return, of its regret, and of its lead over another policy."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from grl_ppl.arrays import Floats
+from grl_ppl.decisions.gaussian import NormalReturns
+from grl_ppl.decisions.measures import Measure
+from grl_ppl.decisions.posterior import best_returns
+from grl_ppl.decisions.worlds import Worlds
+from grl_ppl.mdp.undiscounted import repeats_rewards
+from grl_ppl.sampling.draws import Draws
+from grl_ppl.sampling.health import diagnose
+from grl_ppl.sampling.importance import has_unreliable_mean
+
+TIE = 1e-9
+"""Returns that differ by less than this share of their size are equal."""
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertain:
+    """A number's posterior: draws (chain, draw), and the mean and sd if it is exactly normal."""
+
+    draws: Floats
+    normal: tuple[float, float] | None = None
+    unbounded: bool = False
+    """Whether the process may almost never end, so that the mean may not exist."""
+
+    def quantile(self, level: float) -> float:
+        """At a level from 0 to 1."""
+        if self.normal:
+            return float(self.normal[0] + self.normal[1] * special.ndtri(level))
+        return float(np.quantile(self.draws, level))
+
+    def measure(self, measure: Measure) -> float:
+        """A percentile measure."""
+        if self.normal:
+            return self.normal[0] - measure.caution * self.normal[1]
+        return measure.of(self.draws.ravel())
+
+    @cached_property
+    def moments(self) -> tuple[float, float, float]:
+        """The mean, the sd, and the mean's Monte Carlo error; NaN where the tail is too heavy."""
+        if self.normal:
+            return *self.normal, 0.0
+        if self.unbounded and has_unreliable_mean(self.draws.ravel()):
+            return np.nan, np.nan, np.nan
+        mean, sd = float(self.draws.mean()), float(self.draws.std())
+        if sd <= TIE * abs(mean):
+            return mean, 0.0, 0.0
+        return mean, sd, float(diagnose("mcse", self.draws[..., None] / sd)[0] * sd)
+
+    @property
+    def above_zero(self) -> float:
+        """The probability that it is positive."""
+        if self.normal and self.normal[1]:
+            return float(special.ndtr(self.normal[0] / self.normal[1]))
+        return float((self.draws > 0).mean())
+
+    @property
+    def at_zero(self) -> float:
+        """The probability that it is exactly 0."""
+        return 0.0 if self.normal and self.normal[1] else float((self.draws == 0).mean())
+
+
+class Trial(NamedTuple):
+    """What became of a policy (S, A)."""
+
+    policy: Floats
+    value: Uncertain
+    visits: Floats
+    """(S,) the posterior mean of its discounted visits."""
+
+
+def _difference(first: Floats, second: Floats) -> Floats:
+    """With ties at exactly 0."""
+    size = np.abs(first) + np.median(np.abs(first))
+    return np.where(np.abs(first - second) <= TIE * size, 0, first - second)
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Tries every policy in the same worlds, those of some `chains`."""
+
+    draws: Draws
+    chains: slice
+
+    @cached_property
+    def worlds(self) -> Worlds:
+        """One chain after another."""
+        return Worlds.of(self.draws, self.chains)
+
+    @cached_property
+    def normal(self) -> NormalReturns | None:
+        """The closed form, if there is one."""
+        return NormalReturns.of(self.draws.counts)
+
+    @cached_property
+    def _unbounded(self) -> bool:
+        problem = self.draws.problem
+        return problem.discount == 1 and bool(
+            problem.unknown_rewards or repeats_rewards(problem.mdp)
+        )
+
+    def trial(self, policy: Floats) -> Trial:
+        """Of a policy that has a value at the start."""
+        returns, visits = self.worlds.follow(policy)
+        by_chain = returns.reshape(-1, self.draws.theta.shape[1])
+        normal = self.normal.moments(policy) if self.normal else None
+        return Trial(policy, Uncertain(by_chain, normal, self._unbounded), visits.mean(0))
+
+    def regret(self, trial: Trial) -> Uncertain:
+        """V* less the policy's value, at the start."""
+        regret = _difference(best_returns(self.draws)[self.chains], trial.value.draws)
+        return Uncertain(np.maximum(regret, 0), None, self._unbounded)
+
+    def lead(self, trial: Trial, other: Trial) -> Uncertain:
+        """One policy's value less another's, in the same world."""
+        lead = _difference(trial.value.draws, other.value.draws)
+        normal = self.normal and lead.any() and self.normal.moments(trial.policy, other.policy)
+        return Uncertain(lead, normal or None, self._unbounded)

@@ -1,0 +1,90 @@
+"""Known transitions and Gaussian rewards N(m, Σ): the cone program of Delage and Mannor (2010).
+
+A policy with occupancy x(s, a) = d(s) π(a | s) has a normal return, whose percentile measures are
+
+    f(x) = m'x - caution · √(x'Σx).
+
+That is concave over the occupancies, so climbing it in π ends at the global optimum. Its gradient
+is a reward, m - caution · Σx / √(x'Σx), whose best return is an upper bound on f: a certificate.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from grl_ppl.arrays import Floats
+from grl_ppl.decisions.ascent import Objective, Slope, slope_in
+from grl_ppl.decisions.minmax import minmax
+from grl_ppl.decisions.worlds import Worlds
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.priors.families import Linear
+from grl_ppl.model.priors.rewards import Rewards
+
+
+def covariance_times(rewards: Rewards | None, x: Floats) -> Floats:
+    """Σx for x (S, A), without forming Σ."""
+    product = np.zeros(x.size)
+    for family in rewards.families if rewards else ():
+        if isinstance(family, Linear):
+            root = family.by_pair(family.root, x.size)
+            product += root @ x.ravel() @ root
+        else:
+            product += family.variance_by_pair(x.size) * x.ravel()
+    return product.reshape(x.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class NormalReturns:
+    """A posterior under which every policy's return is normal."""
+
+    centre: Worlds
+    """The one world that pays the mean rewards."""
+    rewards: Rewards | None
+
+    @classmethod
+    def of(cls, counts: Counts) -> Self | None:
+        """None unless the transitions are known, and the rewards' posterior is Gaussian."""
+        problem, prior = counts.problem, counts.problem.unknown_rewards
+        if len(problem.prior) or not problem.is_conjugate or (prior and not prior.is_gaussian):
+            return None
+        rewards = prior and prior.update(counts.rewards)
+        mdp = rewards.paying(problem.mdp, rewards.mean) if rewards else problem.mdp
+        mean = mdp.sum_by_pair(mdp.known * mdp.reward)
+        return cls(Worlds(problem, mdp.known[None], mean[None]), rewards)
+
+    def _risk(self, occupancy: Floats) -> tuple[float, Floats]:
+        """√(x'Σx), and its gradient."""
+        pull = covariance_times(self.rewards, occupancy)
+        sd = float(np.sqrt(max(np.vdot(occupancy, pull), 0)))
+        return sd, pull / (sd or 1)
+
+    def _at(self, policy: Floats) -> tuple[float, float, Floats, Floats]:
+        """The mean, the standard deviation, its gradient in x, and the visits."""
+        (mean,), (visits,) = self.centre.follow(policy)
+        return float(mean), *self._risk(visits[:, None] * policy), visits
+
+    def moments(self, policy: Floats, less: Floats | None = None) -> tuple[float, float]:
+        """The mean and the standard deviation of the return, or of its lead over another's."""
+        mean, sd, _, visits = self._at(policy)
+        if less is None:
+            return mean, sd
+        other, _, _, theirs = self._at(less)
+        return mean - other, self._risk(visits[:, None] * policy - theirs[:, None] * less)[0]
+
+    def _paying(self, penalty: Floats) -> Worlds:
+        return Worlds(self.centre.problem, self.centre.probability, self.centre.rewards - penalty)
+
+    def objective(self, caution: float) -> Objective:
+        """f, as a function of the policy."""
+
+        def objective(policy: Floats) -> Slope:
+            mean, sd, risk, visits = self._at(policy)
+            return slope_in(self._paying(caution * risk), policy, mean - caution * sd, visits)
+
+        return objective
+
+    def bound(self, caution: float, policy: Floats) -> float:
+        """No policy's f is above this. It is tight at the optimum, unless that has no risk."""
+        value = minmax(self._paying(caution * self._at(policy)[2]))[1]
+        return float(self.centre.problem.start @ value)

@@ -1,0 +1,63 @@
+"""Draws for a decision: chains that choose a policy, and other chains that judge it."""
+
+import numpy as np
+
+from grl_ppl.arrays import Floats
+from grl_ppl.decisions.policies import even, filled, implied
+from grl_ppl.decisions.worlds import Worlds, effort
+from grl_ppl.errors import InputError, whole_number
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.problem import Problem
+from grl_ppl.sampling.draws import Draws, draw, draw_until_healthy
+from grl_ppl.sampling.health import Health
+from grl_ppl.sampling.samplers import MOST_NUMBERS
+
+CHAINS = 4
+CHOOSING, JUDGING, ALL = slice(0, 2), slice(2, 4), slice(0, 4)
+LEAST_DRAWS, MOST_DRAWS = 180, 2000
+"""In a chain, by default."""
+EFFORT_OF_A_CHAIN = 20_000_000
+LARGE = 20_000
+"""Parameters. Beyond this, chains that would pass on every one of them take too long."""
+
+
+def require_decisions(problem: Problem) -> None:
+    """Refuse a problem with nothing to choose, or nothing to choose by."""
+    if not problem.has_decisions:
+        raise InputError("a policy needs actions, rewards and a discount. Add them to the problem.")
+
+
+def chain_length(problem: Problem, draws: int | None) -> int:
+    """`draws`, or by default fewer for a larger problem."""
+    if draws is None:
+        return int(np.clip(EFFORT_OF_A_CHAIN // effort(problem), LEAST_DRAWS, MOST_DRAWS))
+    numbers = CHAINS * whole_number("draws", draws, 10) * effort(problem)
+    if numbers > MOST_NUMBERS:
+        raise InputError(f"These draws would take {8 * numbers / 1e9:.0f} GB. Ask for fewer.")
+    return int(draws)
+
+
+def decision_draws(counts: Counts, rng: np.random.Generator, length: int) -> Draws:
+    """From the exact posterior. Unless the problem is large, chains grow until they are healthy."""
+    sample = draw if len(counts.problem.prior) > LARGE else draw_until_healthy
+    return sample(counts, rng, chains=CHAINS, draws=length)
+
+
+def best_returns(draws: Draws) -> Floats:
+    """(chain, draw) V* at the start: the return of the policy that knows its world."""
+    return np.asarray(draws.optimum.value @ draws.problem.start)
+
+
+def health_of(draws: Draws) -> Health:
+    """A large problem is judged on what a decision needs: V*, and the return of a fixed policy.
+
+    The chosen policy would not do, since it does better in the chains that chose it.
+    """
+    if len(draws.problem.prior) <= LARGE or draws.sample.sampler == "direct":
+        return draws.health
+    fixed = Worlds.of(draws).returns(filled(implied("expert", draws.counts), even(draws.problem)))
+    watched = np.stack([best_returns(draws), fixed.reshape(CHAINS, -1)], -1)
+    varies = watched.std((0, 1)) > 1e-9 * np.abs(watched).max()
+    if not varies.any():
+        return draws.quick_health
+    return Health.of(watched[..., varies], int(np.sum(draws.sample.stats.get("diverging", 0))))

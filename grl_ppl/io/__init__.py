@@ -1,0 +1,1 @@
+"""Reading and writing: problem files, arrays, Gymnasium, tables, logs and saved files."""

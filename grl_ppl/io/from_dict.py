@@ -1,0 +1,231 @@
+"""Building a Problem from what a problem file holds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from grl_ppl.arrays import Floats, Ints
+from grl_ppl.errors import InputError
+from grl_ppl.io import schema
+from grl_ppl.io.files import as_path
+from grl_ppl.io.logs.counting import read_log
+from grl_ppl.io.tables.table import Table
+from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.model import unknown_rewards
+from grl_ppl.model.assemble import OWN, Edges, assemble, with_truth
+from grl_ppl.model.expert import with_expert
+from grl_ppl.model.inputs import (
+    MOST_EDGES,
+    MOST_STATES,
+    Place,
+    PlacedError,
+    concentrations,
+    distinct,
+    within_size,
+)
+from grl_ppl.model.names import Names
+from grl_ppl.model.problem import Problem, SharedRow
+from grl_ppl.model.statements import with_statements
+from grl_ppl.model.with_choices import with_choices
+
+
+def from_dict(
+    content: Mapping[str, Any],
+    folder: Path | None,
+    name: str = "problem",
+    *,
+    log: bool = True,
+    choices: bool = True,
+) -> Problem:
+    """`folder` is what other files are relative to; with None, none is read."""
+    file = schema.parse(content)
+    problem = replace(
+        _Builder(file).problem(), name=name, step_limit=file.step_limit, interval=file.interval
+    )
+    if file.statements:
+        problem = with_statements(problem, cast("Any", file.statements))
+    if file.expert:
+        opinions = {state: dict(opinion) for state, opinion in file.expert.opinions.items()}
+        problem = with_expert(
+            problem, opinions, file.expert.coupling, file.expert.temperature, ("expert",)
+        )
+    if recorded := file.choices:
+        if recorded.file and recorded.counts:
+            raise PlacedError(("choices",), "a file and counts are both given. Keep one.")
+        given = _table("choices", recorded, folder) if folder and recorded.file else recorded.counts
+        scale = dict(recorded.scale) if isinstance(recorded.scale, schema.Scale) else recorded.scale
+        problem = with_choices(problem, given if choices else None, scale)
+    if file.log is None or folder is None or not log:
+        return problem
+    named = schema.TableFile(file=file.log) if isinstance(file.log, str) else file.log
+    return replace(problem, counts=read_log(_table("log", named, folder), problem))
+
+
+def _table(key: str, given: schema.TableFile, folder: Path) -> Table:
+    if not given.file:
+        raise PlacedError((key, "file"), "this key is missing. Add it.")
+    options = {name: getattr(given, name) for name in schema.TableFile.model_fields}
+    try:
+        # A path typed on Windows has backslashes. An absolute one is never standard input.
+        path = folder / as_path(options.pop("file").replace("\\", "/"))
+        return Table(path.absolute() if str(path) == "-" else path, **options)
+    except InputError as error:
+        raise PlacedError((key,), str(error)) from None
+
+
+def _size(key: str, given: int | list[str] | None) -> int:
+    size = given if isinstance(given, int) else len(given or [""])
+    within_size((key,), size, MOST_STATES, key)
+    return size
+
+
+def _names(kind: str, given: int | list[str] | None) -> Names:
+    labels = range(given) if isinstance(given, int) else given
+    return Names(kind, () if labels is None else distinct((f"{kind}s",), labels))
+
+
+class _Builder:
+    def __init__(self, file: schema.ProblemFile[Any, Any, Any, Any]) -> None:
+        self.file = file
+        self.shape = _size("states", file.states), _size("actions", file.actions)
+        within_size(("actions",), self.shape[0] * self.shape[1], MOST_EDGES, "pairs")
+        self.states = _names("state", file.states)
+        self.actions = _names("action", file.actions)
+        self.terminal = np.zeros(self.shape[0], dtype=bool)
+        for i, label in enumerate(file.terminal if isinstance(file.terminal, list) else ()):
+            self.terminal[self.states.number(("terminal", i), label)] = True
+        if isinstance(file.terminal, str):
+            self.terminal[self.states.number(("terminal",), file.terminal)] = True
+        self.shared = {name: self._shared_row(name, row) for name, row in file.shared.items()}
+        self.shared_names = Names("shared row", list(self.shared))
+        self.offsets = np.cumsum([0, *(len(alpha) for _, alpha in self.shared.values())])
+
+    def problem(self) -> Problem:
+        file = self.file
+        start = file.start if file.start is not None else self.states.labels[0]
+        start = {start: 1.0} if isinstance(start, str) else start
+        problem = assemble(
+            self.states.labels,
+            self.actions.labels,
+            self._with_rewards(*self._transitions()),
+            discount=file.discount,
+            start=self.states.dense(*self.states.positive(("start",), start)),
+            terminal=self.terminal,
+            shared=[
+                (SharedRow(name, outcomes.labels), alpha)
+                for name, (outcomes, alpha) in self.shared.items()
+            ],
+        )
+        truth = file.truth
+        if truth and (truth.transitions or truth.shared or not (truth.rewards or truth.weights)):
+            problem = self._with_truth(problem, truth)
+        return unknown_rewards.from_file(problem, file, self._pairs)
+
+    def _pairs(self, place: Place, by_state: Mapping[str, Any]) -> Iterator[tuple[Place, Any, Any]]:
+        """Walk a state, then an action if there are any: (place, (state, action), entry).
+
+        A plain number under a state stands for all its actions.
+        """
+        for label, entry in by_state.items():
+            here = (*place, label)
+            state = self.states.number(here, label)
+            if self.terminal[state] and entry:
+                raise PlacedError(
+                    here,
+                    f"state {label!r} is terminal, so nothing happens in it. Remove this entry; "
+                    "a reward for arriving belongs on the transitions that lead here.",
+                )
+            if not self.actions.labels:
+                yield here, (state, 0), entry
+            elif not isinstance(entry, dict):
+                yield here, (state, slice(None)), entry
+            else:
+                for name, inner in entry.items():
+                    yield (*here, name), (state, self.actions.number((*here, name), name)), inner
+
+    def _shared_row(self, name: str, row: schema.Dirichlet) -> tuple[Names, Floats]:
+        place = ("shared", name)
+        outcomes = Names("outcome", list(row.prior or row.mean or {}))
+        _, alpha = outcomes.dirichlet(place, row)
+        if len(alpha) < max(len(outcomes.labels), 2):
+            raise PlacedError(place, "a shared row needs two or more outcomes, all above 0.")
+        return outcomes, alpha
+
+    def _row(self, place: Place, row: schema.Row) -> tuple[Ints, Any, Any]:
+        """The next states of a pair, with each edge's source and weight."""
+        if row.known is not None:
+            next_states, probability = self.states.distribution((*place, "known"), row.known)
+            return next_states, KNOWN, probability
+        if row.shared is None or row.to is None:
+            next_states, alpha = self.states.dirichlet(place, row)
+            return next_states, OWN, alpha
+        offset = self.offsets[self.shared_names.number((*place, "shared"), row.shared)]
+        outcomes, _ = self.shared[row.shared]
+        sources = [offset + outcomes.number((*place, "to", name), name) for name in row.to]
+        for name in set(outcomes.labels) - set(row.to):
+            raise PlacedError((*place, "to"), f"outcome {name!r} leads nowhere. Give it a state.")
+        targets = [self.states.number((*place, "to", name), to) for name, to in row.to.items()]
+        return np.array(targets), sources, 1.0
+
+    def _transitions(self) -> list[Any]:
+        """The columns of `Edges`, less the rewards."""
+        file, rows = self.file, []
+        unlisted = np.broadcast_to(~self.terminal[:, None], self.shape).copy()
+        unused = set(self.shared)
+        for place, pair, row in self._pairs(("transitions",), file.transitions or {}):
+            rows.append(np.broadcast_arrays(*pair, *self._row(place, row)))
+            unlisted[pair] = False
+            unused.discard(row.shared)
+        for name in unused:
+            raise PlacedError(("shared", name), "no transition uses this row. Use or remove it.")
+        if file.prior is None and file.transitions:
+            unlisted[:] = False
+        within_size(
+            ("prior",), int(unlisted.sum()) * self.shape[0], MOST_EDGES, "possible transitions"
+        )
+        state, action = np.nonzero(unlisted)
+        alpha = concentrations(("prior",), np.array([file.prior or 1.0]))
+        everywhere = state[:, None], action[:, None], np.arange(self.shape[0]), OWN, alpha
+        rows.append(tuple(column.ravel() for column in np.broadcast_arrays(*everywhere)))
+        return [np.concatenate(column) for column in zip(*rows, strict=True)]
+
+    def _with_rewards(self, state: Ints, action: Ints, next_state: Ints, *rest: Any) -> Edges:
+        file = self.file
+        if file.rewards is not None and file.costs is not None:
+            raise PlacedError(("costs",), "rewards are given too. Keep one: a cost is a minus.")
+        key, sign = ("rewards", 1) if file.costs is None else ("costs", -1)
+        by_pair, by_edge = np.zeros(self.shape), {}
+        for place, pair, entry in self._pairs((key,), file.rewards or file.costs or {}):
+            if not isinstance(entry, dict):
+                by_pair[pair] = entry
+                continue
+            for label, value in entry.items():
+                triple = *pair, self.states.number((*place, label), label)
+                by_edge[np.ravel_multi_index(triple, (*self.shape, self.shape[0]))] = value
+        keys = np.ravel_multi_index((state, action, next_state), (*self.shape, self.shape[0]))
+        reward = by_pair[state, action]
+        listed = np.isin(keys, list(by_edge))
+        reward[listed] = [by_edge[edge] for edge in keys[listed]]
+        if not reward.any() and (by_pair.any() or any(by_edge.values())):
+            raise PlacedError((key,), "none of these is on a possible transition. Check the names.")
+        source, weight = rest
+        return Edges(state, action, next_state, source, weight, sign * reward + 0.0)
+
+    def _with_truth(self, problem: Problem, truth: schema.Truth[Any]) -> Problem:
+        place = ("truth", "transitions")
+        rows = [(np.zeros(0, int),) * 3 + (np.zeros(0),)]
+        for here, pair, row in self._pairs(place, truth.transitions):
+            rows.append(np.broadcast_arrays(*pair, *self.states.distribution(here, row)))
+        state, action, next_state, probability = map(np.concatenate, zip(*rows, strict=True))
+        for name in truth.shared:
+            self.shared_names.number(("truth", "shared", name), name)
+        shared = []
+        for name, (outcomes, _) in self.shared.items():
+            here = ("truth", "shared", name)
+            if name not in truth.shared:
+                raise PlacedError(here, "this shared row has no truth. Give it one.")
+            shared.append(outcomes.dense(*outcomes.distribution(here, truth.shared[name])))
+        return with_truth(problem, place, (state, action, next_state, probability), shared)

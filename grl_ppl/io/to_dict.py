@@ -1,0 +1,103 @@
+"""Writing a Problem as what a problem file holds, so that `from_dict` rebuilds it exactly."""
+
+import json
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from grl_ppl.arrays import Floats
+from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.model.problem import Problem
+from grl_ppl.model.unknown_rewards import to_file
+
+_INESSENTIAL = "truth", "step_limit", "interval"
+
+
+def to_dict(problem: Problem) -> dict[str, Any]:
+    """Every row is listed, and every Dirichlet is given by its concentrations."""
+    mdp, states = problem.mdp, np.array(problem.states, dtype=object)
+    outcomes = [(row.name, outcome) for row in problem.shared for outcome in row.outcomes]
+    transitions: dict[str, Any] = {}
+    rewards: dict[str, Any] = {}
+    truth: dict[str, Any] = {}
+    put, unknown = problem.put, problem.unknown_rewards
+    known = unknown.known if unknown else mdp.reward
+
+    def by_shared_row(values: Floats) -> dict[str, dict[str, float]]:
+        shared = iter(values[problem.first_shared :].tolist())
+        return {row.name: {name: next(shared) for name in row.outcomes} for row in problem.shared}
+
+    for state, action in np.argwhere(mdp.possible).tolist():
+        edges = problem.edges_of(state, action)
+        targets, parameter = states[mdp.next_state[edges]], mdp.parameter[edges]
+        row: dict[str, Any]
+        if parameter[0] == KNOWN:
+            row = {"known": _named(targets, mdp.known[edges])}
+        elif parameter[0] < problem.first_shared:
+            row = {"prior": _named(targets, problem.prior[parameter])}
+            if problem.truth is not None:
+                put(truth, state, action, _named(targets, problem.truth[parameter]))
+        else:
+            used = [outcomes[i - problem.first_shared] for i in parameter]
+            to = {outcome: target for (_, outcome), target in zip(used, targets, strict=True)}
+            row = {"shared": used[0][0], "to": to}
+        put(transitions, state, action, row)
+        if (reward := known[edges]).any():
+            same = (reward == reward[0]).all()
+            put(rewards, state, action, float(reward[0]) if same else _named(targets, reward))
+
+    opinions = {
+        states[state]: {"prior": _named(problem.actions, problem.opinions[state])}
+        for state in np.flatnonzero(problem.opinions.any(1))
+    }
+    expert = {"opinions": opinions, "coupling": problem.coupling}
+    content: dict[str, Any] = {
+        "states": list(states),
+        "actions": list(problem.actions) or None,
+        "discount": problem.discount,
+        "start": _named(states, problem.start),
+        "terminal": list(states[problem.terminal]),
+        "step_limit": problem.step_limit,
+        "interval": problem.interval,
+        "rewards": rewards,
+        "transitions": transitions,
+        "shared": {name: {"prior": row} for name, row in by_shared_row(problem.prior).items()},
+        "expert": expert | ({"temperature": problem.temperature} if problem.temperature else {}),
+    }
+    if problem.truth is not None:
+        content["truth"] = {"transitions": truth, "shared": by_shared_row(problem.truth)}
+    if unknown:
+        priors, true = to_file(problem, unknown)
+        content |= priors | {"truth": content.get("truth", {}) | true or None}
+    content["statements"] = [dict(statement.content) for statement in problem.statements] or None
+    if choices := problem.choices:
+        counts = {
+            states[state]: _named(problem.actions, choices.counts[state])
+            for state in np.flatnonzero(choices.counts.any(1))
+        }
+        prior = {"median": choices.scale, "spread": choices.spread}
+        content["choices"] = {"counts": counts, "scale": prior if choices.spread else choices.scale}
+    return {key: value for key, value in content.items() if value is not None}
+
+
+def _essence(problem: Problem) -> dict[str, str]:
+    """By key, to the digits that survive being rescaled and written out."""
+    rounded = json.loads(json.dumps(to_dict(problem)), parse_float=lambda x: f"{float(x):.10g}")
+    return {key: json.dumps(part) for key, part in rounded.items() if key not in _INESSENTIAL}
+
+
+def identity(problem: Problem) -> str:
+    """See `Problem.identity`."""
+    return sha256(json.dumps(_essence(problem)).encode()).hexdigest()[:16]
+
+
+def differences(first: Problem, second: Problem) -> list[str]:
+    """The keys of a problem file under which two problems differ in their identity."""
+    one, other = _essence(first), _essence(second)
+    return [key for key in one | other if one.get(key) != other.get(key)]
+
+
+def _named(labels: Any, values: Floats) -> dict[str, float]:
+    """Zeros are left out: missing is 0 everywhere in a problem file."""
+    return {label: value for label, value in zip(labels, values.tolist(), strict=True) if value}

@@ -1,0 +1,1 @@
+"""The kinds of knowledge, one in each file."""

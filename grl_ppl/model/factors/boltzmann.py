@@ -1,0 +1,132 @@
+"""The thesis's own couplings: Eq. 4.7 of Pavlov's thesis, over stochastic policies.
+
+    P(π | θ) = exp(-L(θ, π) / t) / Z(θ)        Z(θ) = ∫ exp(-L(θ, π) / t) dπ
+
+Z depends on θ, so it cannot be left out. It is an average over a fixed set of policies, which goes
+wrong silently when t is cold or the problem large. So its error is measured, and a problem where no
+affordable rule is accurate is refused.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import jax
+import numpy as np
+from scipy.special import gammaln, logsumexp
+
+from grl_ppl.arrays import STATIC, Array, Floats, generator
+from grl_ppl.errors import InputError
+from grl_ppl.mdp.batches import in_batches
+from grl_ppl.mdp.bellman import optimum
+from grl_ppl.mdp.layout import Layout
+from grl_ppl.mdp.losses import Loss, policy_loss
+from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.model.priors.policies import even_policies
+from grl_ppl.model.problem import Problem
+
+RULE_SIZES = 64, 128, 256, 512, 1024, 2048
+REFERENCE_SIZE = 8192
+MOST_ERROR = 0.01
+"""In log Z, as a standard deviation over θ. It bounds the error of any posterior mean, in
+posterior standard deviations."""
+MOST_PAIRS = 64
+TEST_POINTS = 64
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Boltzmann:
+    """The coupling for one problem."""
+
+    mdp: Layout
+    start: Array
+    temperature: Array
+    policies: Array
+    """(M, S, A) the quadrature rule."""
+    log_cell: Array
+    """The log of the volume of all policies, less log M."""
+    loss: Loss = field(metadata=STATIC)
+
+    @classmethod
+    def of(cls, problem: Problem, loss: Loss, thetas: Floats) -> Self:
+        """With the smallest rule that is accurate over `thetas` (n, D)."""
+        if problem.available.sum() > MOST_PAIRS:
+            raise _too_hard(loss, f"the problem has over {MOST_PAIRS} state-action pairs")
+        if problem.traps.any():
+            raise _too_hard(loss, "some policies lose an infinite amount")
+        blank = cls(problem.mdp, problem.start, np.float64(1), None, None, loss)
+        temperature = problem.temperature or blank._default_temperature(problem)
+        blank = replace(blank, temperature=np.float64(temperature))
+        reference = blank._with_rule(REFERENCE_SIZE)._log_normalisers(thetas)
+        for size in RULE_SIZES:
+            coupling = blank._with_rule(size)
+            # Leave room for the error over the posterior to be somewhat larger.
+            if (error := np.std(coupling._log_normalisers(thetas) - reference)) <= MOST_ERROR / 2:
+                return coupling
+        raise coupling._inaccurate(float(error))
+
+    def verify(self, thetas: Floats) -> float:
+        """The rule's error over posterior draws (n, D). Refuses if it is too large."""
+        thetas = thetas[:: max(len(thetas) // TEST_POINTS, 1)]
+        reference = self._with_rule(REFERENCE_SIZE)._log_normalisers(thetas)
+        if not (error := float(np.std(self._log_normalisers(thetas) - reference))) <= MOST_ERROR:
+            raise self._inaccurate(error)
+        return error
+
+    def losses(self, theta: Array, policies: Array) -> Array:
+        """(n,) L(θ, π) for each policy of (n, S, A)."""
+        best = optimum(self.mdp, theta).value
+        arguments = self.loss, self.mdp, self.start, theta, best
+        return jax.vmap(lambda policy: policy_loss(*arguments, policy))(policies)
+
+    def log_conditional(self, theta: Array, pi: Array) -> Array:
+        """Log P(π | θ), for π (S, A)."""
+        policies = jax.numpy.concatenate([pi[None], self.policies])
+        logits = -self.losses(theta, policies) / self.temperature
+        return logits[0] - jax.nn.logsumexp(logits[1:]) - self.log_cell
+
+    def rule_losses(self, thetas: Floats) -> Floats:
+        """(n, M) the loss of each of the rule's policies under each θ of (n, D), on the host."""
+        losses: Floats = in_batches(
+            lambda batch: _rule_losses(self, batch),
+            thetas,
+            numbers=len(self.policies) * (len(self.mdp.state) + len(self.start) ** 2),
+            task="Measuring policy losses",
+        )
+        if not np.isfinite(losses).all():
+            raise _too_hard(self.loss, "some policies lose an infinite amount")
+        return losses
+
+    def _with_rule(self, size: int) -> Self:
+        available = self.mdp.available
+        policies = even_policies(generator(size, "rule"), available, size)
+        log_volume = -gammaln(np.maximum(available.sum(1), 1)).sum()
+        return replace(self, policies=policies, log_cell=log_volume - np.log(size))
+
+    def _log_normalisers(self, thetas: Floats) -> Floats:
+        logits = -self.rule_losses(thetas) / self.temperature
+        return np.asarray(logsumexp(logits, axis=1) + self.log_cell)
+
+    def _default_temperature(self, problem: Problem) -> float:
+        """A third of the prior mean loss of a uniformly random policy; inf if none loses."""
+        prior = Mixture.single(problem.rows, problem.prior)
+        thetas = np.exp(prior.log_draws(generator(0, "temperature"), 1000))
+        loss = float(self._with_rule(RULE_SIZES[0]).rule_losses(thetas).mean())
+        return loss / 3 if loss > 1e-9 * np.abs(problem.mdp.reward).max() else np.inf
+
+    def _inaccurate(self, error: float) -> InputError:
+        return _too_hard(
+            self.loss,
+            f"at temperature {self.temperature:.3g} the error of log Z with {len(self.policies)} "
+            f"policies is {error:.2g}. A higher temperature would lower it",
+        )
+
+
+_rule_losses = jax.jit(jax.vmap(lambda self, theta: self.losses(theta, self.policies), (None, 0)))
+
+
+def _too_hard(loss: Loss, reason: str) -> InputError:
+    return InputError(
+        f"expert.coupling: the normaliser Z of {loss!r} cannot be computed accurately: {reason}. "
+        "The coupling 'per_state' works at any size and temperature."
+    )

@@ -1,0 +1,1 @@
+"""Distributions over transitions and rewards, before and after a conjugate update."""

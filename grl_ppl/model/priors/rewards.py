@@ -1,0 +1,131 @@
+"""All of a problem's unknown rewards as one distribution, made of conjugate families."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import jax
+import numpy as np
+
+from grl_ppl.arrays import Array, Bools, Floats, namespace
+from grl_ppl.mdp.layout import Layout
+from grl_ppl.model.priors.families import Bernoulli, Family, Gaussian, Linear, Tally
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Rewards:
+    """A distribution over all of ρ: a prior, or a posterior. No pair is in two families."""
+
+    families: tuple[Family, ...]
+    """ρ holds their parameters, in this order. None is empty, and no kind comes twice."""
+    sign: Array
+    """-1 if ρ is in costs, and otherwise 1."""
+    known: Array
+    """(E,) the known part of each edge's reward."""
+    known_by_pair: Array | None
+    """(S, A) the same, if it does not depend on the next state."""
+    unknown: Array
+    """(S, A) whether a pair's reward has an unknown part."""
+
+    def split(self, values: Array) -> list[tuple[Family, Array]]:
+        """Each family, with its part of (..., K)."""
+        ends = np.cumsum([len(family.mean) for family in self.families])
+        return list(zip(self.families, namespace(values).split(values, ends[:-1], -1), strict=True))
+
+    def in_own_units(self, tally: Tally) -> Tally:
+        """In costs, if ρ is."""
+        return tally._replace(mean=self.sign * tally.mean)
+
+    def update(self, tally: Tally | None) -> Self:
+        """The posterior after some rewards, or after none."""
+        if tally is None:
+            return self
+        own = self.in_own_units(tally)
+        return replace(self, families=tuple(family.update(own) for family in self.families))
+
+    def log_evidence(self, tally: Tally) -> float:
+        """The log density of the rewards, in the order that they came."""
+        return sum(family.log_evidence(self.in_own_units(tally)) for family in self.families)
+
+    @property
+    def mean(self) -> Array:
+        """(K,) E[ρ]."""
+        means = [family.mean for family in self.families]
+        return namespace(*means).concatenate(means)
+
+    @property
+    def std(self) -> Floats:
+        """(K,)."""
+        return np.concatenate([family.std for family in self.families])
+
+    def draws(self, rng: np.random.Generator, n: int) -> Floats:
+        """(n, K) independent draws of ρ."""
+        return np.hstack([family.draws(rng, n) for family in self.families])
+
+    def log_density(self, values: Floats) -> Floats:
+        """(n, K) -> (n,)."""
+        return np.asarray(sum(family.log_density(part) for family, part in self.split(values)))
+
+    def matched(self, values: Floats) -> Self:
+        """The nearest distribution of this form to draws (n, K), by their moments."""
+        return replace(self, families=tuple(f.matched(part) for f, part in self.split(values)))
+
+    def strengthened(self, factor: float) -> Self:
+        """With the same mean, and worth `factor` times as many rewards."""
+        return replace(self, families=tuple(f.strengthened(factor) for f in self.families))
+
+    def by_pair(self, values: Array) -> Array:
+        """ρ (..., K) -> (..., S, A) what it adds to each pair's expected reward."""
+        added = sum(family.by_pair(part, self.unknown.size) for family, part in self.split(values))
+        return (self.sign * added).reshape(*values.shape[:-1], *self.unknown.shape)
+
+    def variance_by_pair(self) -> Array:
+        """(S, A) the variance of that."""
+        each: Array = sum(family.variance_by_pair(self.unknown.size) for family in self.families)
+        return each.reshape(self.unknown.shape)
+
+    def root(self) -> Floats:
+        """(K, S, A) R such that the covariance of `by_pair` is Σ_k R_k ⊗ R_k."""
+        root, first = np.diag(self.std), 0
+        for family in self.families:
+            at = slice(first, first := first + len(family.mean))
+            if isinstance(family, Linear):
+                root[at, at] = family.root
+        return np.asarray(self.by_pair(root))
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether ρ is jointly normal, so that `mean` and `root` say all about it."""
+        return all(
+            isinstance(family, Linear)
+            or (isinstance(family, Gaussian) and np.isinf(family.dof).all())
+            for family in self.families
+        )
+
+    @property
+    def noise(self) -> Floats:
+        """(S · A,) the spread of one Gaussian reward about its mean, and 0 for the other pairs."""
+        noise = np.zeros(self.unknown.size)
+        for family in self.families:
+            if not isinstance(family, Bernoulli):
+                noise[family.pairs] = family.noise
+        return noise
+
+    @property
+    def binary(self) -> Bools:
+        """(S · A,) the pairs with Bernoulli rewards."""
+        return np.asarray(self.unknown.ravel() & (self.noise == 0))
+
+    def noise_given(self, rng: np.random.Generator, values: Floats) -> Floats:
+        """(n, S · A) `noise` in the world of each ρ of (n, K), drawn where it is unknown."""
+        noise = np.tile(self.noise, (len(values), 1))
+        for family, part in self.split(values):
+            if isinstance(family, Gaussian):
+                noise[:, family.pairs] = family.noise_given(rng, part)
+        return noise
+
+    def paying(self, mdp: Layout, values: Array) -> Layout:
+        """`mdp` with the expected rewards of one ρ (K,)."""
+        added = self.by_pair(values)
+        by_pair = None if self.known_by_pair is None else self.known_by_pair + added
+        return replace(mdp, reward=self.known + added.ravel()[mdp.pair], pair_reward=by_pair)

@@ -1,1 +1,0 @@
-"""Problems, and the files, arrays, environments and logs that they come from."""
