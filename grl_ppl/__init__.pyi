@@ -24,12 +24,14 @@ from .decisions.decide import plan as plan
 from .errors import InputError as InputError
 from .io.loading import load_problem as load_problem
 from .io.logs.counting import read_log as read_log
+from .io.problem import Problem as Problem
 from .io.tables.table import Table as Table
 from .model.counts import Counts as Counts
-from .model.problem import Problem as Problem
 from .model.program import model as model
+from .model.program import world as world
 from .model.solve import Solution as Solution
 from .model.solve import solve as solve
+from .model.world import World as World
 from .sampling.posterior import sample as sample
 from .validation.validate import Validation as Validation
 from .validation.validate import assert_valid_update as assert_valid_update

@@ -22,7 +22,7 @@ from grl_ppl.beliefs.fitting.marginal import SLACK, fit_mixture, marginal_target
 from grl_ppl.beliefs.fitting.points import Grid
 from grl_ppl.beliefs.fitting.reach import samples_needed
 from grl_ppl.checks.expert import weigh_expert
-from grl_ppl.checks.fit import ESS_TO_GRADE, Yardstick
+from grl_ppl.checks.fit import ESS_TO_GRADE, Reference
 from grl_ppl.model.counts import as_counts
 from grl_ppl.model.priors.mixture import Mixture
 from grl_ppl.sampling.draws import belief_draws, draw_until_healthy
@@ -66,11 +66,11 @@ def distance(mixture: Mixture, rng: np.random.Generator, draws: int = 1000) -> f
 
 
 @cache
-def yardstick(problem: grl.Problem, *, log: bool) -> Yardstick:
+def reference(problem: grl.Problem, *, log: bool) -> Reference:
     """The exact posterior, for the fit check."""
     counts = as_counts(problem, problem.counts if log else None)
-    rng = generator(0, "yardstick")
-    return Yardstick(draw_until_healthy(counts, rng, draws=2500, ess=ESS_TO_GRADE))
+    rng = generator(0, "reference")
+    return Reference(draw_until_healthy(counts, rng, draws=2500, ess=ESS_TO_GRADE))
 
 
 def prior_belief() -> Table:
@@ -190,7 +190,7 @@ def accuracy() -> Table:
             beliefs, seconds = zip(
                 *(timed(grl.fit, about, counts, method, seed) for seed in range(runs)), strict=True
             )
-            fits = [yardstick(problem, log=log).measure(belief, rng) for belief in beliefs]
+            fits = [reference(problem, log=log).measure(belief, rng) for belief in beliefs]
             errors = np.mean([(f.mean_error, f.sd_error, f.p_best_error) for f in fits], 0)
             yield (
                 *(expert, "yes" if log else "no", name),
@@ -208,7 +208,7 @@ def spread(means: np.ndarray) -> float:
 def sample_size() -> Table:
     """Section 6.1 (5): error against K = K', in the exact posterior's standard deviations."""
     yield "method", "K = K'", "worst error of a mean", "spread over seeds", "mean distance"
-    theta, rng = yardstick(CONSISTENT, log=False).draws.theta, generator(0, "distance")
+    theta, rng = reference(CONSISTENT, log=False).draws.theta, generator(0, "distance")
     for method in "marginal", "joint":
         for size in 20, 50, 100, 300, 1000:
             mixtures = [

@@ -27,11 +27,15 @@ from grl_ppl.agents.tracker import Seen, Tracker
 from grl_ppl.arrays import Array, generator, jax_key
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.mdp.bellman import Optimum, first_guess
-from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.mdp.layout import KNOWN, Layout
 from grl_ppl.model.counts import as_counts
-from grl_ppl.model.factors.opinions import PerState
+from grl_ppl.model.factor import Factor
+from grl_ppl.model.factors.opinions import Opinions
+from grl_ppl.model.joint import Model, log_weight
 from grl_ppl.model.priors.gammas import dirichlets, gammas
 from grl_ppl.model.problem import Problem, remembered
+from grl_ppl.model.registry import kinds_in
+from grl_ppl.model.world import Process, World
 from grl_ppl.parallel import in_threads
 from grl_ppl.progress import progress
 
@@ -42,11 +46,15 @@ MOST_OPINIONS = 100
 
 
 def suits(problem: Problem) -> bool:
-    """Whether the posterior is one Dirichlet times a `per_state` tilt, as this chain needs."""
-    ambiguous = problem.ambiguity and len(problem.ambiguity.sets)
-    about_rows = ambiguous or any(each.kind == "share" for each in problem.claims)
-    other = about_rows or problem.unknown_rewards or problem.has_choices
-    return problem.values_tilt and problem.coupling == "per_state" and not other
+    """Whether the posterior is one Dirichlet times a tilt that reads Q*, as this chain needs."""
+    reads = [kind.reads(problem) for kind in kinds_in(problem)]
+    plain = reads.count("counts") == 1 and not (problem.own_prior or {"row", "anything"} & {*reads})
+    return plain and "optimum" in reads
+
+
+def terms_in(problem: Problem) -> int:
+    """How many opinions and statements the tilt has."""
+    return int(problem.advised.sum() + sum(each.kind != "never" for each in problem.statements))
 
 
 class Chain(NamedTuple):
@@ -64,7 +72,9 @@ class Chain(NamedTuple):
 class Advised:
     """The target W = exp(log_trust) · w^power + exp(log_doubt). It needs a conjugate tracker."""
 
-    coupling: PerState
+    opinions: Opinions
+    factors: tuple[Factor, ...]
+    """Those of w, among them any opinions."""
     exchange: Exchange
     log_trust: Array = 0.0
     log_doubt: Array = -np.inf
@@ -73,7 +83,8 @@ class Advised:
     @classmethod
     def of(cls, problem: Problem, doubt: float) -> Self:
         """For ε = `doubt`, below 1."""
-        trusting = cls(PerState.of(problem), Exchange.of(problem))
+        model = Model.of(nothing := as_counts(problem, None))
+        trusting = cls(Opinions.of(nothing), model.tilt, Exchange.of(problem))
         if not doubt:
             return trusting
         log_trust = np.log1p(-doubt) - log_mean_tilt(problem)
@@ -105,8 +116,12 @@ class Advised:
         chain = jax.lax.fori_loop(first, WARM_UP, refresh, _carried(tracker, seen, state, other))
         return chain.optimum.q, chain
 
-    def _log_weight(self, q: Array) -> Array:
-        tilted = self.log_trust + self.power * self.coupling.log_tilt_at(q)
+    def log_tilt(self, mdp: Layout, optimum: Optimum) -> Array:
+        """Log w, less a constant."""
+        return log_weight(self.factors, World(Process(mdp), None, solved=optimum))
+
+    def _log_weight(self, mdp: Layout, optimum: Optimum) -> Array:
+        tilted = self.log_trust + self.power * self.log_tilt(mdp, optimum)
         return jnp.nan_to_num(jnp.logaddexp(tilted, self.log_doubt), nan=-jnp.inf)
 
     def _guide(self, tracker: Tracker, pool: Array, guess: Optimum) -> Array:
@@ -121,7 +136,7 @@ class Advised:
             value = jnp.nan_to_num(solve(mdp, tracker.model(average), guess).value)
             ahead = jax.vmap(mdp.expected, (0, None))(models.probability, value)
             q = models.rewards + mdp.discount * ahead
-            terms = jnp.log(self.coupling.agreement(q, self.coupling.opinion))
+            terms = self.opinions.log_agreement(q)
             by_block = jax.ops.segment_sum(terms.T, block, mixture.blocks.count).T
             return jax.nn.log_softmax(self.power * jnp.nan_to_num(by_block), axis=0)
 
@@ -151,7 +166,7 @@ class Advised:
             below = jnp.where(coin < 0.5, jnp.exp(guide), 1 / POOL).cumsum(0)
             offered = jnp.where(moving, (below[:-1] <= place).sum(0), members)
             solved = solve(tracker.mdp, tracker.model(theta_of(offered)), optimum)
-            new = offered, solved, self._log_weight(solved.q)
+            new = offered, solved, self._log_weight(tracker.mdp, solved)
             back, forth = (log_proposal(each, moving) for each in (members, offered))
             ratio = new[2] - log_weight + back - forth
             accept = (jnp.log(uniform) < ratio) | (log_weight == -jnp.inf)
@@ -163,19 +178,19 @@ class Advised:
         noises = moving, jax.random.uniform(other, (len(moving), blocks + 2))
         start = jnp.zeros(blocks, int), chain.optimum, jnp.array(-jnp.inf, float)
         (members, optimum, _), _ = jax.lax.scan(move, start, noises)
-        source = self._shift(tracker, chain.counts, optimum.q, last)
+        source = self._shift(tracker, chain.counts, optimum, last)
         moved = exchanged(tracker.mdp, theta_of(members), optimum, source)
         return Chain(*moved, chain.counts, jnp.array(True))
 
-    def _shift(self, tracker: Tracker, counts: Array, q: Array, key: Array) -> Array:
+    def _shift(self, tracker: Tracker, counts: Array, optimum: Optimum, key: Array) -> Array:
         """Choose one of W's two terms with the shifts summed out, and then each state's shift."""
-        sources, exists = self.exchange.shifts(tracker, counts)
+        (sources, exists), q = self.exchange.shifts(tracker, counts), optimum.q
         shifted = jnp.take_along_axis(q[None], sources, 2)
-        terms = self.power * jnp.log(self.coupling.agreement(shifted, self.coupling.opinion))
+        terms = self.power * self.opinions.log_agreement(shifted)
         log_mean = jax.nn.logsumexp(terms, 0, where=exists) - jnp.log(exists.sum(0))
-        if compared := self.coupling.comparisons:  # No shift moves these.
-            fixed = compared.log_terms(q, self.coupling.temperature).sum()
-            log_mean = jnp.append(log_mean, self.power * fixed)
+        # No shift moves the rest of w: the statements, and opinions that w leaves out as constant.
+        rest = self.log_tilt(tracker.mdp, optimum) - self.opinions.log_agreement(q).sum()
+        log_mean = jnp.append(log_mean, self.power * rest)
         noise = jax.random.gumbel(key, (terms.size + 2,))
         trusts = self.log_trust + log_mean.sum() + noise[0] > self.log_doubt + noise[1]
         scores = jnp.where(trusts, terms, 0) + noise[2:].reshape(terms.shape)
@@ -198,7 +213,7 @@ def _annealed(advised: Advised, tracker: Tracker, steps: Array, key: Array) -> A
     def step(i: Array, loop: tuple[Chain, Array]) -> tuple[Chain, Array]:
         target = replace(advised, power=i / steps)
         chain = target.refresh(tracker, loop[0], jax.random.fold_in(key, i + 1))
-        return chain, loop[1] + advised.coupling.log_tilt_at(chain.optimum.q) / steps
+        return chain, loop[1] + advised.log_tilt(tracker.mdp, chain.optimum) / steps
 
     start = advised.start(tracker, jax.random.fold_in(key, 0))
     return jax.lax.fori_loop(0, steps, step, (start, jnp.zeros(())))[1]
@@ -208,9 +223,7 @@ def _annealed(advised: Advised, tracker: Tracker, steps: Array, key: Array) -> A
 def log_mean_tilt(problem: Problem) -> float:
     """Log E_prior[w]. An error here acts as a slightly different ε, and as nothing else."""
     tracker = Tracker.of(Belief.conjugate(as_counts(problem, None)))
-    fixed = jax.device_put(
-        (Advised.of(problem, 0), tracker, 20 + 3 * (problem.advised.sum() + len(problem.claims)))
-    )
+    fixed = jax.device_put((Advised.of(problem, 0), tracker, 20 + 3 * terms_in(problem)))
     rng = generator(0, "mean tilt")
     keys = [jax_key(rng) for _ in range(ANNEALED_CHAINS)]
     with progress("Weighing the expert against the prior", len(keys)) as advance:

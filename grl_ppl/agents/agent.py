@@ -15,9 +15,9 @@ from grl_ppl.agents.interface import Algorithm, Asker, Moment
 from grl_ppl.arrays import Array, Floats, generator, in_float64, jax_key
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.errors import InputError, whole_number
-from grl_ppl.io.logs.rewards import one_reward
 from grl_ppl.mdp.step import Step
 from grl_ppl.model.counts import Counts, CountsLike, explaining_edge
+from grl_ppl.model.factors.rewards import one_reward
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model.problem import Problem
 from grl_ppl.progress import progress

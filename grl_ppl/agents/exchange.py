@@ -34,7 +34,7 @@ class Exchange:
     def of(cls, problem: Problem) -> Self:
         """Compare the pairs that have rows of their own."""
         mdp, alike = problem.mdp, np.zeros(problem.mdp.shape, bool)
-        compared = [each.state for each in problem.claims if each.kind == "better"]
+        compared = [each.state for each in problem.statements if each.kind == "better"]
         for state in np.setdiff1d(np.flatnonzero(problem.advised), compared).astype(int).tolist():
             kinds = {}
             for action in np.flatnonzero(problem.available[state]).tolist():

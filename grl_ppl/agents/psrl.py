@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import jax
 import jax.numpy as jnp
 
-from grl_ppl.agents.advice import MOST_OPINIONS, Advised, suits
+from grl_ppl.agents.advice import MOST_OPINIONS, Advised, suits, terms_in
 from grl_ppl.agents.briefing import Briefing, Chance, Count
 from grl_ppl.agents.interface import Algorithm, Moment
 from grl_ppl.agents.replanning import Memory, Replanner, solve_draw
@@ -98,7 +98,7 @@ def psrl(
     by_episode, period = briefing.episodic and period is None, period or briefing.horizon
     if not exact or briefing.given or not suits(problem):
         return Psrl(briefing.full_tracker, period, source, samples, by_episode)
-    if problem.advised.sum() + len(problem.claims) > MOST_OPINIONS:
+    if terms_in(problem) > MOST_OPINIONS:
         raise InputError(
             f"psrl: exact draws are too slow with over {MOST_OPINIONS} opinions. Use "
             "psrl:exact=false, which draws from the fitted mixture."

@@ -16,8 +16,10 @@ from grl_ppl.mdp.layout import Layout
 from grl_ppl.mdp.step import Step
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.registry import is_conjugate
 from grl_ppl.model.solve import solve
-from grl_ppl.sampling.draws import draw_until_healthy, pooled
+from grl_ppl.sampling.draws import pooled
+from grl_ppl.sampling.samplers import draw_until_healthy
 
 Origin = Literal["auto", "truth", "prior"]
 
@@ -95,7 +97,7 @@ def true_thetas(counts: Counts, worlds: Origin, runs: int, seed: int) -> tuple[O
         return "truth", truth[None]
     if worlds == "truth":
         raise InputError("worlds: the problem has no truth. Add one, or draw them from the prior.")
-    each = -(-runs // 4) if problem.is_conjugate else max(SPACING * runs // 4, 250)
+    each = -(-runs // 4) if is_conjugate(problem) else max(SPACING * runs // 4, 250)
     rng = generator(seed, "worlds")
     drawn = pooled(draw_until_healthy(counts, rng, draws=each).unknowns)
     drawn = drawn[np.linspace(0, len(drawn) - 1, runs).astype(int)]

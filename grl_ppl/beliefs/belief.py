@@ -9,32 +9,23 @@ from typing import Self
 import numpy as np
 import xarray as xr
 from rpds import HashTrieMap
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from grl_ppl.arrays import Floats, detached, generator
 from grl_ppl.errors import InputError, whole_number
 from grl_ppl.io.files import as_path
-from grl_ppl.io.logs.rewards import one_reward
-from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.counts import Counts, CountsLike, as_counts, explaining_edge
+from grl_ppl.model.factors.rewards import one_reward
 from grl_ppl.model.priors.ambiguity import Absorbed, absorb
 from grl_ppl.model.priors.distribution import DirichletMixture
 from grl_ppl.model.priors.mixture import Mixture
 from grl_ppl.model.priors.rewards import Rewards
+from grl_ppl.model.priors.rows import state_blocks
 from grl_ppl.model.problem import Problem, remembered
+from grl_ppl.model.registry import is_conjugate
 from grl_ppl.model.stamps import refuse_repeats
-
-
-def state_blocks(problem: Problem) -> Groups:
-    """The block of each row: the rows of one state, joined with any that it shares rows with."""
-    mdp, rows = problem.mdp, problem.rows
-    unknown = mdp.parameter != KNOWN
-    links = rows.index[mdp.parameter[unknown]], rows.count + mdp.state[unknown]
-    size = rows.count + len(problem.states)
-    graph = sparse.csr_array((np.ones(unknown.sum()), links), shape=(size, size))
-    return Groups.of(csgraph.connected_components(graph, directed=False)[1][: rows.count])
+from grl_ppl.sampling.draws import Draws
+from grl_ppl.sampling.samplers import direct
 
 
 @remembered
@@ -119,7 +110,7 @@ class Belief:
     @property
     def exact(self) -> bool:
         """Whether it is the problem's posterior, and no approximation."""
-        return self.method == "conjugate" and self.problem.is_conjugate and not self.reduced
+        return self.method == "conjugate" and is_conjugate(self.problem) and not self.reduced
 
     @cached_property
     def counts(self) -> Counts:
@@ -216,6 +207,11 @@ class Belief:
         """(draw, parameter) independent draws of θ."""
         logs = self.mixture.log_draws(generator(seed, "belief"), whole_number("draws", draws, 1))
         return self._labelled(np.exp(logs), "draw")
+
+    def draws(self, rng: np.random.Generator, chains: int, draws: int) -> Draws:
+        """Independent draws of whole worlds, laid out as a sampler's."""
+        each = [self.mixture] * chains, [self.rewards] * chains
+        return Draws(self.counts, direct(self.problem, *each, rng, draws))
 
     def reward_mean(self) -> xr.DataArray:
         """(reward_parameter,) the mean of the unknown rewards."""

@@ -16,19 +16,22 @@ from grl_ppl.beliefs.joint import JointBelief, choices
 from grl_ppl.errors import InputError, listing
 from grl_ppl.io.files import as_path
 from grl_ppl.io.from_dict import from_dict
+from grl_ppl.io.problem import completed
 from grl_ppl.io.saved import SavedFile
-from grl_ppl.io.to_dict import differences
+from grl_ppl.io.to_dict import differences, identity, to_dict
 from grl_ppl.mdp.groups import Groups
-from grl_ppl.model.counts import tally
+from grl_ppl.model.counts import as_counts, tally
+from grl_ppl.model.factors.own import OwnFactors, own_code
+from grl_ppl.model.knowledge import Code
 from grl_ppl.model.priors.families import Family, Linear, Tally
 from grl_ppl.model.priors.mixture import Mixture
 from grl_ppl.model.priors.rewards import Rewards
 from grl_ppl.model.problem import Problem, require_problem
 from grl_ppl.model.stamps import Stamp
 
-VERSION = 3
-"""Each version only adds to the one before: 2 unknown rewards and ambiguity, 3 the logs' stamps."""
-_FILE = SavedFile("belief", VERSION, "a belief.nc written by grl check, fit or update")
+VERSION = 4
+"""Version 3 lacks `own_code`, as does any belief whose problem has none."""
+_FILE = SavedFile("belief", VERSION, "a belief.nc written by grl check, fit or update", oldest=3)
 
 
 def _variables(family: Family) -> dict[str, str]:
@@ -51,7 +54,7 @@ def save_belief(belief: Belief, path: Path) -> None:
         "action": ("transition", mdp.action[seen]),
         "next_state": ("transition", mdp.next_state[seen]),
         "count": ("transition", belief.counts.by_edge[seen]),
-        "problem": ("byte", np.frombuffer(json.dumps(problem.to_dict()).encode(), np.uint8)),
+        "problem": ("byte", np.frombuffer(json.dumps(to_dict(problem)).encode(), np.uint8)),
     }
     if stamps := belief.counts.stamps:
         text = json.dumps(stamps, ensure_ascii=False).encode(errors="surrogatepass")
@@ -69,11 +72,13 @@ def save_belief(belief: Belief, path: Path) -> None:
             "policy_concentration": (("policy_component", "choice"), belief.policy_concentration),
             "policy_log_weight": (("component", "policy_component"), belief.policy_log_weight),
         }
+    codes = problem.own_prior, *problem.knowledge.get(OwnFactors.name, ())
     attrs = {
         "name": problem.name,
-        "problem_identity": problem.identity,
+        "problem_identity": identity(problem),
         "has_sink": int(problem.has_sink),
         "dropped": json.dumps(problem.dropped),
+        "own_code": json.dumps({code.name: code.sites for code in codes if code}),
         "method": belief.method,
         "since_fit": belief.since_fit,
         "details": json.dumps(dict(belief.details)),
@@ -83,7 +88,11 @@ def save_belief(belief: Belief, path: Path) -> None:
 
 
 def load_belief(path: str | os.PathLike[str], problem: Problem | None = None) -> Belief:
-    """Read what `Belief.save` wrote. With a `problem`, refuse a belief about any other."""
+    """Read what `Belief.save` wrote. With a `problem`, refuse a belief about any other.
+
+    A file holds no code, so a belief with a prior or a factor of your own needs its `problem` to be
+    fitted again.
+    """
     belief = _FILE.load(path := as_path(path), _belief)
     if problem is not None:
         require_problem(problem)
@@ -92,6 +101,8 @@ def load_belief(path: str | os.PathLike[str], problem: Problem | None = None) ->
                 f"{path}: this belief is about another problem than {problem.name}: they differ in "
                 f"{listing(keys)}. To carry its log over, call fit(problem, belief.counts)."
             )
+        if own_code(problem):
+            return replace(belief, settled_counts=as_counts(problem, belief.counts))
     return belief
 
 
@@ -118,10 +129,14 @@ def _rewards(prior: Rewards, arrays: dict[Any, Any]) -> Rewards:
 def _belief(dataset: xr.Dataset) -> Belief:
     arrays = {name: variable.to_numpy() for name, variable in dataset.data_vars.items()}
     problem = from_dict(json.loads(arrays["problem"].tobytes()), None, dataset.attrs["name"])
+    sites = dict(json.loads(dataset.attrs.get("own_code", "{}")))
+    codes = {name: Code(name, None, tuple(each)) for name, each in sites.items()}
     problem = replace(
-        problem,
-        has_sink=bool(dataset.attrs.get("has_sink")),
-        dropped=tuple(map(str, json.loads(dataset.attrs.get("dropped", "[]")))),
+        completed(problem),
+        has_sink=bool(dataset.attrs["has_sink"]),
+        dropped=tuple(map(str, json.loads(dataset.attrs["dropped"]))),
+        own_prior=codes.pop("prior", None),
+        knowledge={OwnFactors.name: tuple(codes.values())} if codes else {},
     )
     alpha, log_weight = arrays["concentration"], arrays["log_weight"]
     blocks = Groups.of(arrays["block_of_row"])

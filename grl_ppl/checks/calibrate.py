@@ -62,10 +62,12 @@ class Calibration(Result):
     def ranks(self) -> xr.DataTree:
         """A variable for each subject, in the group `prior_sbc` that `plot_ecdf_pit` reads."""
         variables = {
-            ranks.subject: (("chain", "draw", "quantity"), ranks.positions[None])
+            ranks.subject: xr.DataArray(
+                ranks.positions[None], {"quantity": ranks.labels}, ("chain", "draw", "quantity")
+            ).reindex(quantity=self.results[0].labels)
             for ranks in self.results
         }
-        dataset = xr.Dataset(variables, {"quantity": self.results[0].labels})
+        dataset = xr.Dataset(variables)
         return xr.DataTree.from_dict({"prior_sbc": dataset})
 
     def plot(self, subject: Subject | None = None, most: int = 4) -> "Figure":

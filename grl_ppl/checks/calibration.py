@@ -6,7 +6,7 @@ world's rank among the posterior's draws is uniform, for any function of θ and 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -14,20 +14,21 @@ from arviz_stats.base import array_stats
 from grl_ppl.arrays import Bools, Floats, Ints, generator
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.fitting.fit import fit_with_health
-from grl_ppl.checks.simulated import simulated_logs
 from grl_ppl.errors import InputError
-from grl_ppl.mdp.bellman import Optimum
 from grl_ppl.model.counts import Counts, as_counts
-from grl_ppl.model.factors.choices import draw_scales, median_scale
+from grl_ppl.model.joint import Model
 from grl_ppl.model.problem import Problem
-from grl_ppl.model.program import Coupling, coupling_near
-from grl_ppl.sampling.draws import optimum_of, pooled
-from grl_ppl.sampling.health import ATTEMPTS
+from grl_ppl.model.registry import is_conjugate, settled
+from grl_ppl.model.world import World
+from grl_ppl.sampling.draws import Draws
+from grl_ppl.sampling.health import Effort, until_healthy
 from grl_ppl.sampling.rejection import prior_by_rejection
-from grl_ppl.sampling.samplers import Method, Sample, direct, sample_chains
+from grl_ppl.sampling.samplers import Method, direct, sample_chains
 from grl_ppl.validation.verdict import FALSE_ALARMS, Verdict
 
 type Subject = Literal["sampler", "nuts", "update", "belief"]
+
+_SUBJECT_OF: dict[Method, Subject] = {"auto": "sampler", "nuts": "nuts"}
 
 DRAWS = 99
 SPACING = 5
@@ -65,87 +66,69 @@ class Ranks:
 
 
 @dataclass(frozen=True)
-class Worlds:
-    """Draws of θ, each with a simulated log."""
+class Replicates:
+    """Worlds (n,), each with a log that was simulated in it."""
 
-    problem: Problem
-    logs: Floats
-    """(replicates, D) log θ."""
-    seen: Floats
-    """(replicates, D) counts."""
-    rho: Floats | None = None
-    scale: Floats | None = None
-    records: Sequence[Counts] = ()
-    """The whole of each log, where the problem needs more than `seen`."""
+    worlds: World
+    logs: Sequence[Counts]
 
     @classmethod
     def observed(
         cls,
         problem: Problem,
-        logs: Floats,
+        model: Model,
+        worlds: World,
         observations: int,
         rng: np.random.Generator,
-        rho: Floats | None = None,
-    ) -> "Worlds":
+    ) -> "Replicates":
         """With `observations` of every unknown row and reward, and the choices made afresh."""
-        if problem.ambiguity or problem.unknown_rewards or problem.has_choices:
-            scale = draw_scales(problem, rng, len(logs))
-            records = simulated_logs(problem, (np.exp(logs), rho, scale), observations, rng)
-            seen = np.array([record.by_parameter for record in records])
-            return cls(problem, logs, seen, rho, scale, records)
-        each = np.split(np.exp(logs), problem.rows.starts[1:], axis=1)
-        rows = [rng.multinomial(observations, row) for row in each]
-        return cls(problem, logs, np.concatenate(rows, axis=1).astype(float))
+        logs = [as_counts(problem, None)] * len(worlds.theta)
+        for factor in model.factors:
+            if factor.is_data:
+                worlds = factor.with_drawn_sites(worlds, rng)
+                logs = factor.simulate(worlds, logs, observations, rng)
+        return cls(worlds, logs)
 
-    def _quantities(
-        self, sample: Sample, solved: Optimum | None, parameters: Ints, states: Ints
-    ) -> dict[str, Floats]:
-        """Each is (replicates, draws)."""
-        problem, labels = self.problem, self.problem.parameters.index
-        logs = np.log(sample.theta) if sample.logs is None else sample.logs
-        odds = problem.rows.log_odds(logs)
-        found = {f"theta[{labels[i]}]": odds[..., i] for i in parameters}
-        found["log likelihood"] = np.einsum("rnd,rd->rn", logs, self.seen)
-        if sample.rho is not None:
-            some = np.sort(
-                generator(0, "rewards").permutation(sample.rho.shape[2])[:MOST_PARAMETERS]
-            )
-            found |= {f"reward[{problem.reward_labels[i]}]": sample.rho[..., i] for i in some}
-        if sample.scale is not None:
-            found["scale"] = sample.scale
-        if solved is not None:
+    def _quantities(self, worlds: World, sites: list[str]) -> dict[str, Floats]:
+        """Each is (replicates, draws). The same ones are picked for any worlds."""
+        problem, logs, pick = self.logs[0].problem, worlds.log_theta, generator(0, "quantities")
+
+        def some(among: Ints | int, most: int = MOST_PARAMETERS) -> Ints:
+            return np.sort(pick.permutation(among)[:most])
+
+        odds, labels = problem.rows.log_odds(logs), problem.parameters.index
+        found = {f"theta[{labels[i]}]": odds[..., i] for i in some(problem.rows.unmirrored)}
+        found["log likelihood"] = np.einsum("rnd,rd->rn", logs, [n.by_parameter for n in self.logs])
+        for name in sites:
+            each = worlds.sites[name].reshape(*worlds.batch, -1)
+            names = problem.reward_labels if name == "reward" else range(each.shape[2])
+            whole = worlds.sites[name].ndim == 2
+            found |= {
+                name if whole else f"{name}[{names[i]}]": each[..., i] for i in some(len(names))
+            }
+        if problem.discount is not None:
+            solved, states = worlds.optimum, some(np.flatnonzero(~problem.mdp.ended), MOST_STATES)
             found |= {f"value[{problem.states[s]}]": solved.value[..., s] for s in states}
-        if solved is not None and problem.available.sum(1).max() > 1:
+        if problem.discount is not None and problem.available.sum(1).max() > 1:
             # The couplings act through the gaps between actions, so faults in them show here first.
             gaps = (solved.value[..., None] - solved.q) * problem.available
             found["action gap"] = gaps.sum((-2, -1))
         return found
 
-    def rank(self, subject: Subject, sample: Sample, rng: np.random.Generator) -> Ranks:
-        """Rank each world among its own chain of `sample`."""
-        problem, rows = self.problem, self.problem.rows
-        pick = generator(0, "quantities")
-        parameters = np.sort(pick.permutation(rows.unmirrored)[:MOST_PARAMETERS])
-        states = np.sort(pick.permutation(np.flatnonzero(~problem.mdp.ended))[:MOST_STATES])
-        logs, rho, scale = (
-            None if a is None else a[:, None] for a in (self.logs, self.rho, self.scale)
-        )
-        world = Sample("direct", np.exp(self.logs[:, None]), logs, rho=rho, scale=scale)
-        of_world = of_draws = None
-        if problem.discount is not None:
-            of_world = optimum_of(problem, world)
-            of_draws = optimum_of(problem, sample)
-        truths = self._quantities(world, of_world, parameters, states)
+    def rank(self, subject: Subject, draws: Draws, rng: np.random.Generator) -> Ranks:
+        """Rank each world among its own chain of `draws`."""
+        sites = sorted(draws.worlds.sites.keys() - {"pi"})
+        truths = self._quantities(self.worlds.map(lambda a: a[:, None]), sites)
         truth = np.stack(list(truths.values()), -1)
-        drawn = np.stack(list(self._quantities(sample, of_draws, parameters, states).values()), -1)
+        drawn = np.stack(list(self._quantities(draws.worlds, sites).values()), -1)
 
         # A value that does not depend on θ differs between draws by rounding alone.
         tied = np.abs(drawn - truth) <= 1e-11 * np.abs(truth) + 1e-300
         below = ((drawn < truth) & ~tied).sum(1)
         positions = (below + rng.random(below.shape) * (tied.sum(1) + 1)) / (drawn.shape[1] + 1)
         p_values = array_stats.uniformity_test(positions.T)[0]
-        correlation = 0.0 if sample.sampler == "direct" else _autocorrelation(drawn, tied)
-        return Ranks(subject, sample.sampler, list(truths), positions, p_values, correlation)
+        correlation = 0.0 if draws.sampler == "direct" else _autocorrelation(drawn, tied)
+        return Ranks(subject, draws.sampler, list(truths), positions, p_values, correlation)
 
 
 def _autocorrelation(drawn: Floats, tied: Bools) -> float:
@@ -156,81 +139,66 @@ def _autocorrelation(drawn: Floats, tied: Bools) -> float:
     return float((lagged / np.maximum(np.square(centred).sum((0, 1)), 1)).max())
 
 
-def exact_worlds(
+def exact_replicates(
     problem: Problem, replicates: int, observations: int, seed: int
-) -> tuple[Worlds, Literal["rejection", "nuts"]]:
+) -> tuple[Replicates, Literal["rejection", "nuts"]]:
     """From the tilted prior: by rejection or, where that is out of reach, by thinned NUTS."""
-    rng, coupling = generator(seed, "worlds"), coupling_near(problem, problem.prior)
-    prior = replace(problem, choices=None) if problem.choices else problem
-    found = prior_by_rejection(prior, coupling, rng, replicates)
-    if found is not None:
-        logs, rest = np.split(found, [len(problem.prior)], axis=1)
-        return Worlds.observed(
-            problem, logs, observations, rng, rest if rest.size else None
-        ), "rejection"
-    nothing, draws = np.zeros((4, len(problem.prior))), -(-replicates // 4)
-    sample = sample_chains(prior, coupling, nothing, rng, draws=draws, method="nuts", spacing=20)
-    assert sample.logs is not None
-    rho = None if sample.rho is None else pooled(sample.rho)[:replicates]
-    return Worlds.observed(
-        problem, pooled(sample.logs)[:replicates], observations, rng, rho
-    ), "nuts"
+    rng, nothing = generator(seed, "worlds"), as_counts(replace(problem, choices=None), None)
+    prior = Model.of(nothing)
+    found = worlds = prior_by_rejection(nothing.problem, prior, rng, replicates)
+    if worlds is None:
+        draws = -(-replicates // 4)
+        chains = sample_chains(prior, [nothing] * 4, rng, draws=draws, method="nuts", spacing=20)
+        worlds = chains.worlds.flat.map(lambda a: a[:replicates])
+    model = Model.of(as_counts(problem, None)) if problem.choices else prior
+    source: Any = "nuts" if found is None else "rejection"
+    return Replicates.observed(problem, model, worlds, observations, rng), source
 
 
-def rank_sampler(worlds: Worlds, coupling: Coupling | None, method: Method, seed: int) -> Ranks:
+def rank_sampler(replicates: Replicates, model: Model, method: Method, seed: int) -> Ranks:
     """One chain for each world, spaced wider until its draws are nearly independent."""
-    rng = generator(seed, f"ranks of {method}")
-    for attempt in range(ATTEMPTS):
-        options = {"draws": DRAWS, "spacing": SPACING * 2**attempt}
-        sample = sample_chains(
-            worlds.problem,
-            coupling,
-            worlds.seen,
-            rng,
-            method=method,
-            logs=worlds.records,
-            **options,
-        )
-        ranks = worlds.rank("nuts" if method == "nuts" else "sampler", sample, rng)
-        if ranks.verdict != "inconclusive":
-            break
-    return ranks
+    rng, subject = generator(seed, f"ranks of {method}"), _SUBJECT_OF[method]
+
+    def run(effort: Effort) -> Ranks:
+        options = {"draws": DRAWS, "spacing": SPACING * effort.length}
+        draws = sample_chains(model, replicates.logs, rng, method=method, **options)
+        return replicates.rank(subject, draws, rng)
+
+    return until_healthy(run, lambda ranks: (1 + (ranks.verdict == "inconclusive"), False))
 
 
-def rank_belief(subject: Subject, worlds: Worlds, prior: Belief, seed: int) -> Ranks:
+def rank_belief(subject: Subject, replicates: Replicates, prior: Belief, seed: int) -> Ranks:
     """Draws of `prior`, updated in closed form by each world's log. It takes no choices."""
-    rng = generator(seed, f"ranks of {subject}")
-    beliefs = [prior.update(record) for record in worlds.records]
-    mixtures = [each.mixture for each in beliefs] or [prior.mixture.update(n) for n in worlds.seen]
-    sample = direct(mixtures, rng, DRAWS, [each.rewards for each in beliefs])
-    scale = draw_scales(worlds.problem, rng, len(mixtures) * DRAWS)
-    sample = sample if scale is None else replace(sample, scale=scale.reshape(-1, DRAWS))
-    return worlds.rank(subject, sample, rng)
+    rng, problem, logs = generator(seed, f"ranks of {subject}"), prior.problem, replicates.logs
+    if problem.ambiguity:
+        mixtures = [prior.update(log).mixture for log in logs]
+    else:
+        mixtures = [prior.mixture.update(log.by_parameter) for log in logs]
+    rewards = [prior.rewards and prior.rewards.update(log.rewards) for log in logs]
+    worlds = direct(problem, mixtures, rewards, rng, DRAWS)
+    return replicates.rank(subject, Draws(logs[0], worlds), rng)
 
 
 def calibrate_subjects(
     problem: Problem, subjects: list[Subject], replicates: int, observations: int, seed: int
 ) -> tuple[list[Ranks], str]:
     """The ranks of each subject, and how the exact prior was drawn from."""
-    if not (len(problem.prior) or problem.unknown_rewards or problem.infers_scale):
+    if not (len(problem.prior) or problem.unknown_rewards) and is_conjugate(problem):
         raise InputError("Every row is known, so there is nothing to calibrate. Give one a prior.")
-    if problem.choices:  # Every world's problem then has the same, without working it out.
-        problem = replace(problem, choices=replace(problem.choices, scale=median_scale(problem)))
-    worlds, source = exact_worlds(problem, replicates, observations, seed)
-    coupling, results = coupling_near(problem, problem.prior), []
+    problem = settled(problem)  # So that no world's problem has to work its defaults out.
+    exact, source = exact_replicates(problem, replicates, observations, seed)
+    model, results = Model.of(as_counts(problem, None)), []
     if "sampler" in subjects:
-        results.append(rank_sampler(worlds, coupling, "auto", seed))
+        results.append(rank_sampler(exact, model, "auto", seed))
     if "nuts" in subjects and not (results and results[0].sampler == "nuts"):
-        results.append(rank_sampler(worlds, coupling, "nuts", seed))
+        results.append(rank_sampler(exact, model, "nuts", seed))
     if {"update", "belief"} & set(subjects):
-        prior = replace(problem, choices=None) if problem.choices else problem
-        belief = fit_with_health(as_counts(prior, None), "em", seed)[0]
+        belief = fit_with_health(as_counts(replace(problem, choices=None), None), "em", seed).belief
     if "update" in subjects:
         rng = generator(seed, "worlds of the belief")
-        logs = belief.mixture.log_draws(rng, replicates)
-        rho = belief.rewards.draws(rng, replicates) if belief.rewards else None
-        own = Worlds.observed(problem, logs, observations, rng, rho)
+        worlds = belief.draws(rng, 1, replicates).worlds.flat
+        own = Replicates.observed(problem, model, worlds, observations, rng)
         results.append(rank_belief("update", own, belief, seed))
     if "belief" in subjects:
-        results.append(rank_belief("belief", worlds, belief, seed))
+        results.append(rank_belief("belief", exact, belief, seed))
     return results, source

@@ -1,12 +1,13 @@
 """The main job: a posterior, a closed-form belief, and the evidence for both."""
 
+import math
 import os
 from copy import deepcopy
 from functools import cached_property
 
 import xarray as xr
 
-from grl_ppl.arrays import in_float64
+from grl_ppl.arrays import in_float64, own_settings
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.fitting.fit import FitMethod
 from grl_ppl.beliefs.replacing import require_no_loss
@@ -23,10 +24,13 @@ from grl_ppl.report.export import write_summary
 from grl_ppl.report.folder import replacing, summary_files
 from grl_ppl.report.phrases import Section
 from grl_ppl.report.result import Captioned, Result
-from grl_ppl.sampling.posterior import as_tree
+from grl_ppl.sampling.given import Posterior, given_draws
+from grl_ppl.sampling.tree import as_tree, with_arviz_groups
 from grl_ppl.validation.validate import Validation
 from grl_ppl.validation.verdict import Verdict
 
+MOST_SAVED = 5_000_000
+"""Numbers in each of the groups of posterior.nc that only ArviZ reads."""
 _FILES = {
     "states.csv": "every state: its value, P(best) of each action, and the expert's evidence",
     "summary.csv": "every transition probability",
@@ -51,8 +55,13 @@ class Report(Result):
 
     @cached_property
     def posterior(self) -> xr.DataTree:
-        """The exact posterior, laid out as by `sample`."""
-        return as_tree(self._findings.inference.draws, self._findings.inference.seed)
+        """The exact posterior, as `sample` gives it with `groups=True`."""
+        return self._tree()
+
+    def _tree(self, most: float = math.inf) -> xr.DataTree:
+        draws, seed = self._findings.inference.draws, self._findings.inference.seed
+        with own_settings():
+            return with_arviz_groups(as_tree(draws, seed), draws, self._findings.prior, seed, most)
 
     @property
     def belief(self) -> Belief:
@@ -82,7 +91,7 @@ class Report(Result):
         with locked(folder / "belief.nc"):
             require_no_loss(folder / "belief.nc", self.belief.counts)
             with progress("Writing the report"), replacing(folder, names) as scratch:
-                write_netcdf(self.posterior, scratch / "posterior.nc")
+                write_netcdf(self._tree(MOST_SAVED), scratch / "posterior.nc")
                 self.belief.save(scratch / "belief.nc")
                 write_summary(self._data, scratch)
                 self._write_page(scratch / "report.html", _FILES)
@@ -95,7 +104,17 @@ class Report(Result):
 
 @in_float64
 def check(
-    problem: Problem, counts: CountsLike = None, seed: int = 0, *, method: FitMethod = "em"
+    problem: Problem,
+    counts: CountsLike = None,
+    seed: int = 0,
+    *,
+    method: FitMethod = "em",
+    posterior: Posterior | None = None,
 ) -> Report:
-    """Sample the exact posterior, fit a closed-form belief by `method`, and check both."""
-    return Report(investigate(require_transitions(as_counts(problem, counts)), method, seed))
+    """Sample the exact posterior, fit a closed-form belief by `method`, and check both.
+
+    `posterior` is what `sample` returned, or a NumPyro run of `model`, to use instead of sampling.
+    """
+    seen = require_transitions(as_counts(problem, counts))
+    given = None if posterior is None else given_draws(posterior, seen)
+    return Report(investigate(seen, method, seed, given))

@@ -9,19 +9,21 @@ Unknown rewards, statements and choices do not come apart like that, so they get
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp, ndtri, softmax
+from scipy.special import ndtri, softmax
 
 from grl_ppl.arrays import Floats, generator, in_float64
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.checks.fit import MEAN_LIMIT
 from grl_ppl.errors import InputError
-from grl_ppl.mdp.batches import optima
 from grl_ppl.mdp.layout import KNOWN
-from grl_ppl.model.factors.opinions import PerState
+from grl_ppl.model.factors.ambiguous import Ambiguous
+from grl_ppl.model.factors.opinions import Opinions
+from grl_ppl.model.factors.own import OwnFactors
+from grl_ppl.model.joint import Model
 from grl_ppl.model.priors.dirichlet import unresolved
 from grl_ppl.model.priors.mixture import Mixture
-from grl_ppl.model.program import coupling_near
-from grl_ppl.sampling.rejection import log_tilts
+from grl_ppl.model.registry import is_conjugate
+from grl_ppl.model.world import Process, World
 
 MOST_DRAWS, LEAST_DRAWS = 8000, 500
 LEAST_EFFECTIVE = 20
@@ -63,24 +65,28 @@ def drift(belief: Belief, seed: int = 0) -> Drift:
         raise InputError(f"belief is {belief!r:.60}. Give a Belief, such as fit returns.")
     problem, mixture, rng = belief.problem, belief.mixture, generator(seed, "drift")
     nothing = not (len(problem.prior) or belief.rewards)
-    if nothing or (problem.is_conjugate and not belief.reduced):
+    if nothing or (is_conjugate(problem) and not belief.reduced):
         return Drift(0.0, drifted=False)
-    alpha = problem.prior + belief.counts.by_parameter
-    coupling = coupling_near(problem, alpha)
+    # The user's prior has no density in θ, and a file holds none of the user's code.
+    if problem.own_prior or not all(
+        code.function for code in problem.knowledge.get(OwnFactors.name, ())
+    ):
+        return Drift(np.inf, drifted=belief.since_fit > 0)
+    alpha, model = problem.prior + belief.counts.by_parameter, Model.of(belief.counts)
     logs = mixture.log_draws(rng, int(np.clip(2e7 / max(len(alpha), 1), LEAST_DRAWS, MOST_DRAWS)))
     theta, mean = np.exp(logs), mixture.mean()
     conjugate = Mixture.single(problem.rows, alpha, mixture.blocks)
     ratios = conjugate.log_densities(logs) - mixture.log_densities(logs)
-    if problem.ambiguity and (ambiguous := belief.counts.ambiguous) is not None:
-        for outcomes, times in zip(problem.ambiguity.sets, ambiguous, strict=True):
-            block = mixture.blocks.index[problem.rows.index[outcomes.argmax()]]
-            ratios[:, block] += times * logsumexp(logs[:, outcomes], axis=1)
     rho = belief.rewards.draws(rng, len(logs)) if belief.rewards else None
-    by_state = isinstance(coupling, PerState) and not problem.beyond_the_thesis
-    if isinstance(coupling, PerState) and by_state:
-        terms = np.log(coupling.agreement(optima(problem.mdp, theta).q, coupling.opinion))
+    worlds = World(Process.of(problem), theta, {} if rho is None else {"reward": rho}, logs)
+    if (ambiguous := model.find(Ambiguous)) and problem.ambiguity:
+        blocks = mixture.blocks.index[problem.rows.index[problem.ambiguity.sets.argmax(1)]]
+        np.add.at(ratios, (..., blocks), ambiguous.log_terms(worlds))
+    by_state = rho is None and [type(factor) for factor in model.tilt] == [Opinions]
+    if by_state:
+        terms = model.tilt[0].log_terms_on_host(worlds)
     else:
-        terms = log_tilts(problem, coupling, logs, rho, rng)[:, None]
+        terms = model.log_tilt(model.with_drawn_sites(worlds, rng))[:, None]
     if belief.rewards and problem.unknown_rewards and rho is not None:
         plain = problem.unknown_rewards.update(belief.counts.rewards)
         terms[:, 0] += plain.log_density(rho) - belief.rewards.log_density(rho)

@@ -11,7 +11,7 @@ import numpy as np
 
 from grl_ppl.arrays import Bools, Floats
 from grl_ppl.mdp.linear import magnitudes
-from grl_ppl.model.factors.opinions import state_temperatures
+from grl_ppl.model.temperature import state_temperatures
 from grl_ppl.sampling.draws import Draws
 
 CONFLICT = -0.5

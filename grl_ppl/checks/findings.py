@@ -7,7 +7,7 @@ from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.fitting.fit import FitMethod, fit_with_health
 from grl_ppl.checks.conflicts import Answer, Conflict, answers, find_conflicts, plain_draws
 from grl_ppl.checks.expert import ExpertEvidence, weigh_expert
-from grl_ppl.checks.fit import ESS_TO_GRADE, Fit, Yardstick
+from grl_ppl.checks.fit import ESS_TO_GRADE, Fit, Reference
 from grl_ppl.checks.leave_one_out import LeaveOneOut, compare_predictions
 from grl_ppl.checks.markov import MarkovTest, check_markov
 from grl_ppl.checks.predictive import PairFit, check_pairs
@@ -15,9 +15,11 @@ from grl_ppl.checks.rationality import Rationality, rationality
 from grl_ppl.checks.sensitivity import Variation, vary
 from grl_ppl.checks.update import check_update
 from grl_ppl.model.counts import Counts, as_counts
-from grl_ppl.sampling.draws import Draws, draw_until_healthy
+from grl_ppl.model.factors.own import own_code
+from grl_ppl.model.registry import expert_matters, is_conjugate
+from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.health import LEAST_ESS, Health
-from grl_ppl.sampling.samplers import Method
+from grl_ppl.sampling.samplers import Method, draw_until_healthy
 from grl_ppl.validation.validate import Validation
 from grl_ppl.validation.verdict import Verdict, worst
 
@@ -45,14 +47,17 @@ def infer(
     chains: int = 4,
     ess: float = LEAST_ESS,
     method: Method = "auto",
+    given: Draws | None = None,
 ) -> Inference:
-    """Sample until the chains are healthy, and weigh the expert's opinions."""
+    """Sample until the chains are healthy, unless they are `given`, and weigh the expert."""
     rng = generator(seed, "sample")
-    exact = draw_until_healthy(counts, rng, draws=draws, chains=chains, ess=ess, method=method)
-    plain = exact if counts.problem.is_conjugate else plain_draws(counts, seed)
-    expert = weigh_expert(plain) if exact.coupling else None
+    exact = given or draw_until_healthy(
+        counts, rng, draws=draws, chains=chains, ess=ess, method=method
+    )
+    plain = plain_draws(counts, seed) if expert_matters(counts.problem) else exact
+    expert = weigh_expert(plain) if counts.problem.has_decisions else None
     conflicts = find_conflicts(plain, expert)
-    both_ways = answers(exact, conflicts, seed)
+    both_ways = answers(exact, conflicts, None if given else generator(seed, "conflicts"))
     return Inference(exact, plain, expert, seed, conflicts, both_ways, rationality(exact))
 
 
@@ -63,8 +68,8 @@ class Findings:
     inference: Inference
     refitted: Belief
     """Fitted after the log."""
-    updated: Belief
-    """Fitted before the log, then updated in closed form."""
+    prior: Draws | None
+    """Some draws without the log, where they are at hand."""
     update_check: Validation
     fits: dict[str, Fit]
     health: dict[str, Health]
@@ -81,25 +86,44 @@ class Findings:
         return worst(self.update_check.verdict, "inconclusive" if sick else "pass")
 
 
-def investigate(counts: Counts, method: FitMethod, seed: int) -> Findings:
-    """Run every check."""
-    before, before_health = fit_with_health(as_counts(counts.problem, None), method, seed)
-    refitted, health = fit_with_health(counts, method, seed) if counts.total else (before, None)
-    inference = infer(counts, seed, draws=2500, ess=ESS_TO_GRADE)
-    updated = before.update(counts)
-    yardstick, rng = Yardstick(inference.draws), generator(seed, "checks")
-    fits = {"refitted": yardstick.measure(refitted, rng)}
-    fits["updated"] = yardstick.measure(updated, rng) if counts.total else fits["refitted"]
-    fits["without_expert"] = yardstick.measure(Belief.conjugate(counts), rng)
-    runs = {"posterior": inference.draws.health, "first_fit": before_health, "refit": health}
+def investigate(
+    counts: Counts, method: FitMethod, seed: int, given: Draws | None = None
+) -> Findings:
+    """Run every check. With the posterior `given`, no belief is fitted before the log."""
+    problem, nothing = counts.problem, as_counts(counts.problem, None)
+    after = fit_with_health(counts, method, seed, draws=given)
+    sampled = after.some_draws is not None
+    before = (
+        after if not counts.total or (given and sampled) else fit_with_health(nothing, method, seed)
+    )
+    inference = infer(counts, seed, draws=2500, ess=ESS_TO_GRADE, given=given)
+    reference, rng = Reference(inference.draws), generator(seed, "checks")
+    fits = {"refitted": reference.measure(after.belief, rng)}
+    if before is not after:
+        fits["updated"] = reference.measure(before.belief.update(counts), rng)
+    elif not counts.total:
+        fits["updated"] = fits["refitted"]
+    if not own_code(problem):
+        fits["without_expert"] = reference.measure(Belief.conjugate(counts), rng)
+    runs = {"posterior": inference.draws.health}
+    if not given:
+        fitted = {"first_fit": before.health, "refit": None if before is after else after.health}
+        runs |= {name: health for name, health in fitted.items() if health}
+    if inference.without_expert is not inference.draws and own_code(problem):
+        runs["posterior_without_expert"] = inference.without_expert.health
+    prior = None if before is after and counts.total else before.some_draws
+    if is_conjugate(problem):
+        prior = Belief.conjugate(nothing).draws(
+            rng, 4, min(500, 500_000 // (len(problem.prior) + 1) + 10)
+        )
     return Findings(
         inference,
-        refitted,
-        updated,
-        check_update(before, counts, seed),
+        after.belief,
+        prior,
+        check_update(before.belief, counts, seed),
         fits,
-        {name: health for name, health in runs.items() if health},
-        vary(inference.draws, rng),
+        runs,
+        vary(inference.draws, None if given else rng),
         check_pairs(inference.draws, rng),
         check_markov(counts, rng),
         compare_predictions(inference.draws),

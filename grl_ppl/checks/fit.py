@@ -8,7 +8,7 @@ import numpy as np
 
 from grl_ppl.arrays import Floats
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.sampling.draws import Draws, belief_draws
+from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.health import diagnose
 
 MEAN_LIMIT, SD_LIMIT, P_BEST_LIMIT = 0.1, 0.1, 0.05
@@ -30,7 +30,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class Reference:
     """Draws from the exact posterior that no belief was fitted to."""
 
     draws: Draws
@@ -64,7 +64,7 @@ class Yardstick:
         if belief.rewards:
             claimed = np.hstack([claimed, [belief.rewards.mean, belief.rewards.std]])
         mean_gap, sd_gap = measurable * np.abs(claimed - [mean, sd]) / sd
-        best = belief_draws(belief, rng, *exact.theta.shape[:2]).best
+        best = belief.draws(rng, *exact.theta.shape[:2]).best
         best_gap = np.abs(best.mean((0, 1)) - exact.best.mean((0, 1)))
         best_se = np.sqrt(best_se**2 + best.var((0, 1)) / exact.health.draws)
         close = (

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from grl_ppl.arrays import Floats, generator
+from grl_ppl.model.factors.own import own_code
+from grl_ppl.model.registry import expert_matters
 from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.importance import smoothed
 
@@ -38,10 +40,15 @@ def _left_out(log_theta: Floats) -> float:
 
 
 def compare_predictions(draws: Draws) -> LeaveOneOut | None:
-    """None without an expert who matters, or without data, or with ambiguous transitions."""
+    """None unless an expert matters, and the posterior without the expert is one Dirichlet."""
     problem, counts = draws.problem, draws.counts.by_parameter
     seen = np.flatnonzero(counts >= 1)
-    if problem.is_conjugate or not len(seen) or draws.counts.ambiguous is not None:
+    if (
+        not expert_matters(problem)
+        or own_code(problem)
+        or not len(seen)
+        or draws.counts.ambiguous is not None
+    ):
         return None
     alpha = problem.prior + counts
     own, others = alpha[seen], problem.rows.others(alpha)[seen]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from grl_ppl.arrays import Floats
-from grl_ppl.model.factors.choices import log_policies, median_scale
-from grl_ppl.sampling.draws import Draws, pooled
+from grl_ppl.model.factors.choices import RecordedChoices
+from grl_ppl.sampling.draws import Draws
 
 MOST_DRAWS = 1000
 
@@ -28,17 +28,14 @@ class Rationality:
 
 def rationality(draws: Draws) -> Rationality | None:
     """None unless the problem has choices, or at least their scale."""
-    problem, sample = draws.problem, draws.sample
+    problem, worlds = draws.problem, draws.worlds.flat
     if problem.choices is None:
         return None
-    step = -(-draws.theta.shape[0] * draws.theta.shape[1] // MOST_DRAWS)
-    rho, scale = (
-        None if each is None else pooled(each)[::step] for each in (sample.rho, sample.scale)
-    )
-    logs = log_policies(problem, pooled(draws.theta)[::step], rho, scale)
+    choices, step = RecordedChoices.of(draws.counts), -(-len(worlds.theta) // MOST_DRAWS)
+    logs = choices.log_policies(worlds.map(lambda a: a[::step]))
     chances = np.exp(logs) * problem.available
     low, high = np.quantile(chances, [0.05, 0.95], axis=0)
-    scales = np.array([median_scale(problem)]) if sample.scale is None else pooled(sample.scale)
+    scales = choices.median[None] if choices.spread is None else worlds.sites["scale"]
     band, options = np.array([low, chances.mean(0), high]), problem.available.sum(1, keepdims=True)
     counts, options = problem.choices.counts * (options > 1), np.maximum(options, 1)
     if not counts.any():

@@ -5,25 +5,21 @@ draws are reweighted where Pareto-smoothed importance sampling (Vehtari et al. 2
 is reliable, and the changed model is sampled afresh where it is not.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from grl_ppl.arrays import Floats
 from grl_ppl.errors import InputError
 from grl_ppl.model.counts import as_counts
-from grl_ppl.model.factors.boltzmann import Boltzmann
-from grl_ppl.model.factors.choices import median_scale
-from grl_ppl.model.factors.opinions import PerState
+from grl_ppl.model.joint import Model
 from grl_ppl.model.problem import Problem
-from grl_ppl.model.program import Coupling
-from grl_ppl.sampling.draws import Draws, draw_until_healthy, pooled
+from grl_ppl.model.registry import is_conjugate, kinds_in, settled
+from grl_ppl.sampling.draws import Draws, pooled
 from grl_ppl.sampling.importance import smoothed
+from grl_ppl.sampling.samplers import draw_until_healthy
 
 MOST_PARAMETERS_TO_RESAMPLE = 10_000
-BOTH_WAYS = ("halved", 0.5), ("doubled", 2)
 
 
 @dataclass(frozen=True)
@@ -40,67 +36,35 @@ class Variation:
     """The states where another action becomes the recommended one, beyond Monte Carlo error."""
 
 
-def _variants(draws: Draws) -> Iterator[tuple[str, str, Problem, Coupling | None]]:
-    """The coupling is None where it has to be built again."""
-    problem, coupling = draws.problem, draws.coupling
-    if problem.choices:  # Like the temperature, a default prior for the scale stays fixed.
-        problem = replace(problem, choices=replace(problem.choices, scale=median_scale(problem)))
-    for change, factor in BOTH_WAYS if len(problem.prior) else ():
-        yield "prior's strength", change, replace(problem, prior=problem.prior * factor), coupling
-    if rewards := problem.unknown_rewards:
-        for change, factor in BOTH_WAYS:
-            varied = replace(problem, unknown_rewards=rewards.strengthened(factor))
-            yield "strength of the rewards' prior", change, varied, coupling
-    if not problem.values_tilt or coupling is None:
-        return
-    for change, power in BOTH_WAYS if problem.has_expert else ():
-        weights = problem.mean_opinions**power
-        mean = weights / np.maximum(weights.sum(1, keepdims=True), 1e-300)
-        varied = replace(problem, opinions=mean * problem.opinions.sum(1, keepdims=True))
-        per_state = isinstance(coupling, PerState)
-        tilt = replace(coupling, opinion=mean) if per_state else coupling  # type: ignore[arg-type]
-        yield "expert's log odds", change, varied, tilt
-    for change, factor in ("at t/4", 0.25), ("at 4t", 4):
-        temperature = coupling.temperature * factor
-        if isinstance(coupling, Boltzmann):
-            yield "temperature", change, replace(problem, temperature=float(temperature)), None
-        else:
-            yield "temperature", change, problem, replace(coupling, temperature=temperature)
-
-
-def _reweighted(draws: Draws, problem: Problem, coupling: Coupling | None) -> tuple[Floats, float]:
-    """Weights for the draws, and the effective sample size that they leave; 0 if unreliable."""
-    log_weights = np.zeros(draws.health.draws)
-    if problem.prior is not draws.problem.prior:
-        log_weights += pooled(draws.log_theta) @ (problem.prior - draws.problem.prior)
-    if problem.unknown_rewards is not draws.problem.unknown_rewards:
-        for sign, rewards in (1, problem.unknown_rewards), (-1, draws.problem.unknown_rewards):
-            assert rewards is not None
-            log_weights += sign * rewards.update(draws.counts.rewards).log_density(
-                pooled(draws.rho)
-            )
-    if isinstance(coupling, PerState) and isinstance(draws.coupling, PerState):
-        q = pooled(draws.optimum.q)
-        for sign, tilt in (1, coupling), (-1, draws.coupling):
-            log_weights += sign * tilt.log_tilt_at(q)
-    elif coupling is None or not np.array_equal(problem.opinions, draws.problem.opinions):
-        return softmax(log_weights), 0
-    weights, share = smoothed(log_weights)
-    return weights, share * draws.health.ess
-
-
-def afresh(
-    draws: Draws, problem: Problem, coupling: Coupling | None, rng: np.random.Generator
-) -> Draws | None:
+def afresh(draws: Draws, problem: Problem, rng: np.random.Generator) -> Draws | None:
     """Healthy draws of the changed model, unless that would take too long or cannot be done."""
-    if len(problem.prior) > MOST_PARAMETERS_TO_RESAMPLE and not problem.is_conjugate:
+    if len(problem.prior) > MOST_PARAMETERS_TO_RESAMPLE and not is_conjugate(problem):
         return None
     try:
-        counts = as_counts(problem, draws.counts)
-        fresh = draw_until_healthy(counts, rng, draws=500, coupling=coupling)
+        fresh = draw_until_healthy(as_counts(problem, draws.counts), rng, draws=500)
     except InputError:
         return None
     return None if fresh.health.faults else fresh
+
+
+def reweighted(
+    draws: Draws, model: Model, problem: Problem, rng: np.random.Generator | None, least: float
+) -> tuple[Draws, Floats, float] | None:
+    """Weighted draws of another problem's posterior, and their effective number.
+
+    They are `model`'s own `draws` if at least `least` stay effective. Otherwise they are fresh
+    ones, if there is an `rng` to draw them with.
+    """
+    try:
+        changed = Model.of(as_counts(problem, draws.counts))
+    except InputError:
+        return None
+    weights, share = smoothed(changed.log_ratio(model, draws.solved))
+    if share * draws.health.ess >= least:
+        return draws, weights, share * draws.health.ess
+    if rng is None or (fresh := afresh(draws, problem, rng)) is None:
+        return None
+    return fresh, np.full(fresh.health.draws, 1 / fresh.health.draws), fresh.health.ess
 
 
 def clear_changes(draws: Draws, p_best: Floats, ess: float) -> tuple[int, ...]:
@@ -109,22 +73,20 @@ def clear_changes(draws: Draws, p_best: Floats, ess: float) -> tuple[int, ...]:
     return tuple(np.flatnonzero(lead > 3 * np.sqrt(1 / ess + 1 / draws.health.ess)).tolist())
 
 
-def vary(draws: Draws, rng: np.random.Generator) -> list[Variation]:
-    """Vary the prior's strength, the expert's confidence and the temperature, each both ways."""
+def vary(draws: Draws, rng: np.random.Generator | None) -> list[Variation]:
+    """Try each variant of each kind of knowledge. With no `rng`, nothing is sampled again."""
     if not (draws.problem.has_decisions and draws.unknowns.size):
         return []
+    base, model = settled(draws.problem), Model.of(draws.counts)
     mean, sd, p_best = draws.unknowns.mean((0, 1)), draws.unknowns.std((0, 1)), draws.p_best
     sd[np.flatnonzero(draws.unresolved)] = 0
     variations = []
-    for setting, change, problem, coupling in _variants(draws):
-        source = draws
-        weights, ess = _reweighted(draws, problem, coupling)
-        if ess < min(1000, draws.health.ess / 2):
-            if (fresh := afresh(draws, problem, coupling, rng)) is None:
-                variations.append(Variation(setting, change))
-                continue
-            source = fresh
-            weights, ess = np.full(source.health.draws, 1 / source.health.draws), source.health.ess
+    for setting, change, problem in (v for kind in kinds_in(base) for v in kind.variants(base)):
+        found = reweighted(draws, model, problem, rng, min(1000, draws.health.ess / 2))
+        if found is None:
+            variations.append(Variation(setting, change))
+            continue
+        source, weights, ess = found
         shift = np.abs(weights @ pooled(source.unknowns) - mean) / np.where(sd > 0, sd, np.inf)
         new = np.tensordot(weights, pooled(source.best), 1)
         changed = clear_changes(draws, new, ess)

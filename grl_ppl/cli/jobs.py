@@ -34,6 +34,7 @@ from grl_ppl.io.starter import starter
 from grl_ppl.io.tables.table import Table
 from grl_ppl.io.writing import locked, require_writable, staged, write_netcdf
 from grl_ppl.model.counts import Counts, as_counts, require_transitions
+from grl_ppl.model.factors.own import own_code
 from grl_ppl.report import export
 from grl_ppl.report.data import plain
 from grl_ppl.report.folder import (
@@ -46,8 +47,8 @@ from grl_ppl.report.folder import (
 )
 from grl_ppl.report.result import Result
 from grl_ppl.sampling.health import Health
-from grl_ppl.sampling.posterior import as_tree
 from grl_ppl.sampling.samplers import Method
+from grl_ppl.sampling.tree import as_tree
 
 if TYPE_CHECKING:
     from grl_ppl.agents.world import Origin
@@ -110,7 +111,7 @@ def fit(given: Given, source: str, method: FitMethod) -> Output:
     """`grl fit`."""
     out = given.out and _belief_file(given.out)
     with working_on(given._replace(out=out), source, _room_for_belief) as counts:
-        belief, health = fit_with_health(counts, method, given.seed)
+        belief, health, _ = fit_with_health(counts, method, given.seed)
     with locked(out) if out else nullcontext():
         return _keep(belief, health, counts, out)
 
@@ -143,8 +144,9 @@ def _update(
     if out and out != source:
         require_no_loss(out, belief.counts)
     distance = drift(belief, seed)
-    if refitted := belief.method == "em" and (distance.drifted if refit is None else refit):
-        belief, health = fit_with_health(belief.counts, "em", seed)
+    wanted = distance.drifted and not own_code(belief.problem) if refit is None else refit
+    if refitted := belief.method == "em" and wanted:
+        belief, health, _ = fit_with_health(belief.counts, "em", seed)
     extras = {"log_evidence": evidence, "drift": plain(asdict(distance)), "refitted": refitted}
     return _keep(belief, health, counts, out, **extras)
 

@@ -21,6 +21,7 @@ from grl_ppl.decisions.gaussian import covariance_times
 from grl_ppl.decisions.worlds import acting
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.mdp.linear import MOST_STATES_TO_FACTORISE
+from grl_ppl.model.registry import is_conjugate
 from grl_ppl.sampling.draws import Draws, pooled
 
 
@@ -36,7 +37,7 @@ class Approximation(NamedTuple):
 def _row_moments(draws: Draws, chains: slice) -> tuple[Floats, Floats]:
     """θ̄ (D,), and 1 / (n + 1) for each row: exact if conjugate, and else matched to the draws."""
     problem, rows = draws.problem, draws.problem.rows
-    if problem.is_conjugate and draws.counts.ambiguous is None:
+    if is_conjugate(problem) and draws.counts.ambiguous is None:
         alpha = problem.prior + draws.counts.by_parameter
         return rows.normalise(alpha), 1 / (rows.sum(alpha) + 1)
     theta = pooled(draws.theta[chains])
@@ -54,7 +55,7 @@ def approximate(draws: Draws, chains: slice, policy: Floats) -> Approximation | 
     rewards = problem.unknown_rewards and problem.unknown_rewards.update(draws.counts.rewards)
     rho = pooled(draws.rho[chains])
     if rewards:
-        mdp = rewards.paying(mdp, rewards.mean if problem.is_conjugate else rho.mean(0))
+        mdp = rewards.paying(mdp, rewards.mean if is_conjugate(problem) else rho.mean(0))
 
     taken = policy.ravel()[mdp.pair]
     flow = taken * mdp.probabilities(theta)
@@ -83,7 +84,7 @@ def approximate(draws: Draws, chains: slice, policy: Floats) -> Approximation | 
     variance = slope @ (own @ slope)
 
     occupancy = visits[:, None] * policy
-    if rewards and not problem.is_conjugate:
+    if rewards and not is_conjugate(problem):
         variance += np.tensordot(rewards.by_pair(rho), occupancy).var()
     else:
         variance += np.vdot(occupancy, covariance_times(rewards, occupancy))

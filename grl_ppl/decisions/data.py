@@ -78,7 +78,7 @@ def evaluation_data(
         },
         "little_data": thin.to_dict("records"),
         **about_log(draws.counts),
-        "sampler": draws.sample.sampler,
+        "sampler": draws.sampler,
         "draws": len(judge.worlds),
         "health": health.to_dict(),
     }

@@ -11,13 +11,21 @@ import pandas as pd
 import xarray as xr
 
 from grl_ppl.arrays import Floats, generator, in_float64
-from grl_ppl.decisions import posterior
 from grl_ppl.decisions.criteria import TAIL, Criterion, CriterionName
 from grl_ppl.decisions.data import Rival, criterion_data, evaluation_data
 from grl_ppl.decisions.evaluation import Judge, Trial
 from grl_ppl.decisions.gaussian import NormalReturns
 from grl_ppl.decisions.planning import Planner
 from grl_ppl.decisions.policies import NAMES, as_policy, filled, gaps, implied
+from grl_ppl.decisions.posterior import (
+    ALL,
+    CHOOSING,
+    JUDGING,
+    chain_length,
+    decision_draws,
+    in_four_chains,
+    require_decisions,
+)
 from grl_ppl.decisions.results import Evaluation, Plan
 from grl_ppl.decisions.support import little_data
 from grl_ppl.decisions.words import OURS
@@ -29,6 +37,7 @@ from grl_ppl.model.problem import Problem
 from grl_ppl.progress import progress
 from grl_ppl.report.data import Data, plain
 from grl_ppl.sampling.draws import Draws
+from grl_ppl.sampling.given import Posterior
 
 __all__ = ["Evaluation", "Plan", "evaluate", "plan", "plan_on"]
 
@@ -91,6 +100,7 @@ def evaluate(
     against: Any = None,
     draws: int | None = None,
     seed: int = 0,
+    posterior: Posterior | None = None,
 ) -> Evaluation:
     """The posterior of a policy's value and regret, and the probability that it beats others.
 
@@ -104,9 +114,10 @@ def evaluate(
             logged policy are compared unasked.
         draws: in each of four chains. The default is 2,000, and fewer for a large problem.
         seed: the same seed gives the same result. The draws are never those of a `plan`.
+        posterior: what `sample` returned, or a NumPyro run of `model`, to use instead of sampling.
     """
     seen, rng = require_transitions(as_counts(problem, counts)), generator(seed, "evaluate")
-    posterior.require_decisions(problem)
+    require_decisions(problem)
     with read_apart() as files:
         given, others = _policy(policy, seen, "policy"), _others(seen, against, policy)
     ours = filled(given, implied("random", seen))
@@ -122,8 +133,11 @@ def evaluate(
             f"policy: from state {trapped[0]!r} it never ends, so at discount 1 it has no value. "
             "Change its action there, or use a discount below 1."
         )
-    sample = posterior.decision_draws(seen, rng, posterior.chain_length(problem, draws))
-    judge, extras = Judge(sample, posterior.ALL), {"gaps": gaps(problem, given)}
+    if posterior is None:
+        sample = decision_draws(seen, rng, chain_length(problem, draws))
+    else:
+        sample = in_four_chains(posterior, seen)
+    judge, extras = Judge(sample, ALL), {"gaps": gaps(problem, given)}
     return Evaluation(*_evaluated(judge, judge.trial(ours), others, TAIL, extras), _inputs=files)
 
 
@@ -140,6 +154,7 @@ def plan(
     against: Any = None,
     draws: int | None = None,
     seed: int = 0,
+    posterior: Posterior | None = None,
 ) -> Plan:
     """Choose a stationary policy on two chains of the posterior, and evaluate it on two others.
 
@@ -156,25 +171,28 @@ def plan(
         against: further policies to compare with, as in `evaluate`.
         draws: in each of four chains. The default is 2,000, and fewer for a large problem.
         seed: the same seed gives the same result.
+        posterior: draws to use instead of sampling, as in `evaluate`.
     """
     seen, rng = require_transitions(as_counts(problem, counts)), generator(seed, "plan")
-    posterior.require_decisions(problem)
+    require_decisions(problem)
     aim = Criterion.of(criterion, tail=tail, k=k, n=n, scenarios=scenarios)
     with read_apart() as files:
-        others, length = _others(seen, against), posterior.chain_length(problem, draws)
+        others, length = _others(seen, against), chain_length(problem, draws)
+    given = None if posterior is None else in_four_chains(posterior, seen)
+    length = given.theta.shape[1] if given else length
     exact = aim.measure is not None and NormalReturns.of(seen) is not None
     if not exact and 2 * length < aim.least_draws:
         raise InputError(
             f"draws: {length:,} in a chain are too few for this criterion. Ask for at least "
             f"{-(-aim.least_draws // 2):,}, or for less caution."
         )
-    return replace(plan_on(posterior.decision_draws(seen, rng, length), aim, others), _inputs=files)
+    return replace(plan_on(given or decision_draws(seen, rng, length), aim, others), _inputs=files)
 
 
 def plan_on(draws: Draws, criterion: Criterion, others: Mapping[str, Floats]) -> Plan:
     """`plan`, on four chains that are at hand."""
-    judge = Judge(draws, posterior.JUDGING)
-    planner = Planner(Worlds.of(draws, posterior.CHOOSING), judge.normal)
+    judge = Judge(draws, JUDGING)
+    planner = Planner(Worlds.of(draws, CHOOSING), judge.normal)
     choice, usual = planner.choose(criterion), {"plug_in": planner.plug_in.policy}
     if (planner.best_mean.policy != usual["plug_in"]).any() and criterion.name != "mean":
         usual["best_mean"] = planner.best_mean.policy

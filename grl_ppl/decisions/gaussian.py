@@ -20,6 +20,7 @@ from grl_ppl.decisions.worlds import Worlds
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.priors.families import Linear
 from grl_ppl.model.priors.rewards import Rewards
+from grl_ppl.model.registry import is_conjugate
 
 
 def covariance_times(rewards: Rewards | None, x: Floats) -> Floats:
@@ -46,7 +47,7 @@ class NormalReturns:
     def of(cls, counts: Counts) -> Self | None:
         """None unless the transitions are known, and the rewards' posterior is Gaussian."""
         problem, prior = counts.problem, counts.problem.unknown_rewards
-        if len(problem.prior) or not problem.is_conjugate or (prior and not prior.is_gaussian):
+        if len(problem.prior) or not is_conjugate(problem) or (prior and not prior.is_gaussian):
             return None
         rewards = prior and prior.update(counts.rewards)
         mdp = rewards.paying(problem.mdp, rewards.mean) if rewards else problem.mdp

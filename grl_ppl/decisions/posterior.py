@@ -8,9 +8,10 @@ from grl_ppl.decisions.worlds import Worlds, effort
 from grl_ppl.errors import InputError, whole_number
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.problem import Problem
-from grl_ppl.sampling.draws import Draws, draw, draw_until_healthy
+from grl_ppl.sampling.draws import Draws, pooled
+from grl_ppl.sampling.given import Posterior, given_draws
 from grl_ppl.sampling.health import Health
-from grl_ppl.sampling.samplers import MOST_NUMBERS
+from grl_ppl.sampling.samplers import MOST_NUMBERS, draw, draw_until_healthy
 
 CHAINS = 4
 CHOOSING, JUDGING, ALL = slice(0, 2), slice(2, 4), slice(0, 4)
@@ -43,6 +44,18 @@ def decision_draws(counts: Counts, rng: np.random.Generator, length: int) -> Dra
     return sample(counts, rng, chains=CHAINS, draws=length)
 
 
+def in_four_chains(posterior: Posterior, counts: Counts) -> Draws:
+    """The user's own draws, cut into four runs of equal length."""
+    given = given_draws(posterior, counts)
+    length = given.theta.shape[0] * given.theta.shape[1] // CHAINS
+
+    def cut(draws: Floats) -> Floats:
+        return pooled(draws)[: CHAINS * length].reshape(CHAINS, length, *draws.shape[2:])
+
+    stats = {name: cut(each) for name, each in given.stats.items()}
+    return Draws(counts, given.worlds.map(cut), given.sampler, stats)
+
+
 def best_returns(draws: Draws) -> Floats:
     """(chain, draw) V* at the start: the return of the policy that knows its world."""
     return np.asarray(draws.optimum.value @ draws.problem.start)
@@ -53,11 +66,11 @@ def health_of(draws: Draws) -> Health:
 
     The chosen policy would not do, since it does better in the chains that chose it.
     """
-    if len(draws.problem.prior) <= LARGE or draws.sample.sampler == "direct":
+    if len(draws.problem.prior) <= LARGE or draws.sampler == "direct":
         return draws.health
     fixed = Worlds.of(draws).returns(filled(implied("expert", draws.counts), even(draws.problem)))
     watched = np.stack([best_returns(draws), fixed.reshape(CHAINS, -1)], -1)
     varies = watched.std((0, 1)) > 1e-9 * np.abs(watched).max()
     if not varies.any():
         return draws.quick_health
-    return Health.of(watched[..., varies], int(np.sum(draws.sample.stats.get("diverging", 0))))
+    return Health.of(watched[..., varies], draws.divergences)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,10 @@ from grl_ppl.arrays import Floats, Ints
 from grl_ppl.errors import InputError
 from grl_ppl.io import schema
 from grl_ppl.io.files import as_path
-from grl_ppl.io.logs.counting import read_log
+from grl_ppl.io.logs.counting import read_log, with_choices_from
 from grl_ppl.io.tables.table import Table
 from grl_ppl.mdp.layout import KNOWN
-from grl_ppl.model import unknown_rewards
 from grl_ppl.model.assemble import OWN, Edges, assemble, with_truth
-from grl_ppl.model.expert import with_expert
 from grl_ppl.model.inputs import (
     MOST_EDGES,
     MOST_STATES,
@@ -26,10 +24,11 @@ from grl_ppl.model.inputs import (
     distinct,
     within_size,
 )
-from grl_ppl.model.names import Names
+from grl_ppl.model.names import Names, pairs_in
 from grl_ppl.model.problem import Problem, SharedRow
+from grl_ppl.model.registry import KINDS, require_coherent
+from grl_ppl.model.schema import Dirichlet, TableFile
 from grl_ppl.model.statements import with_statements
-from grl_ppl.model.with_choices import with_choices
 
 
 def from_dict(
@@ -45,29 +44,29 @@ def from_dict(
     problem = replace(
         _Builder(file).problem(), name=name, step_limit=file.step_limit, interval=file.interval
     )
-    if file.statements:
-        problem = with_statements(problem, cast("Any", file.statements))
-    if file.expert:
-        opinions = {state: dict(opinion) for state, opinion in file.expert.opinions.items()}
-        problem = with_expert(
-            problem, opinions, file.expert.coupling, file.expert.temperature, ("expert",)
-        )
-    if recorded := file.choices:
-        if recorded.file and recorded.counts:
-            raise PlacedError(("choices",), "a file and counts are both given. Keep one.")
-        given = _table("choices", recorded, folder) if folder and recorded.file else recorded.counts
-        scale = dict(recorded.scale) if isinstance(recorded.scale, schema.Scale) else recorded.scale
-        problem = with_choices(problem, given if choices else None, scale)
+    # Rewards decide which actions are safe, and rules which of those an opinion may favour.
+    for kind in KINDS:
+        if kind.source == "log":
+            problem = kind.from_file(problem, file)
+    problem = with_statements(problem, file.statements) if file.statements else problem
+    for kind in KINDS:
+        if kind.source != "log":
+            problem = kind.from_file(problem, file)
+    if (recorded := getattr(file, "choices", None)) and not choices:
+        problem = with_choices_from(problem, {}, None)
+    elif recorded and recorded.file and folder:
+        problem = with_choices_from(problem, _table("choices", recorded, folder), None)
+    require_coherent(problem)
     if file.log is None or folder is None or not log:
         return problem
-    named = schema.TableFile(file=file.log) if isinstance(file.log, str) else file.log
+    named = TableFile(file=file.log) if isinstance(file.log, str) else file.log
     return replace(problem, counts=read_log(_table("log", named, folder), problem))
 
 
-def _table(key: str, given: schema.TableFile, folder: Path) -> Table:
+def _table(key: str, given: TableFile, folder: Path) -> Table:
     if not given.file:
         raise PlacedError((key, "file"), "this key is missing. Add it.")
-    options = {name: getattr(given, name) for name in schema.TableFile.model_fields}
+    options = {name: getattr(given, name) for name in TableFile.model_fields}
     try:
         # A path typed on Windows has backslashes. An absolute one is never standard input.
         path = folder / as_path(options.pop("file").replace("\\", "/"))
@@ -88,7 +87,7 @@ def _names(kind: str, given: int | list[str] | None) -> Names:
 
 
 class _Builder:
-    def __init__(self, file: schema.ProblemFile[Any, Any, Any, Any]) -> None:
+    def __init__(self, file: schema.ProblemFile[Any, Any, Any]) -> None:
         self.file = file
         self.shape = _size("states", file.states), _size("actions", file.actions)
         within_size(("actions",), self.shape[0] * self.shape[1], MOST_EDGES, "pairs")
@@ -122,31 +121,12 @@ class _Builder:
         truth = file.truth
         if truth and (truth.transitions or truth.shared or not (truth.rewards or truth.weights)):
             problem = self._with_truth(problem, truth)
-        return unknown_rewards.from_file(problem, file, self._pairs)
+        return problem
 
     def _pairs(self, place: Place, by_state: Mapping[str, Any]) -> Iterator[tuple[Place, Any, Any]]:
-        """Walk a state, then an action if there are any: (place, (state, action), entry).
+        return pairs_in(place, by_state, self.states, self.actions, self.terminal)
 
-        A plain number under a state stands for all its actions.
-        """
-        for label, entry in by_state.items():
-            here = (*place, label)
-            state = self.states.number(here, label)
-            if self.terminal[state] and entry:
-                raise PlacedError(
-                    here,
-                    f"state {label!r} is terminal, so nothing happens in it. Remove this entry; "
-                    "a reward for arriving belongs on the transitions that lead here.",
-                )
-            if not self.actions.labels:
-                yield here, (state, 0), entry
-            elif not isinstance(entry, dict):
-                yield here, (state, slice(None)), entry
-            else:
-                for name, inner in entry.items():
-                    yield (*here, name), (state, self.actions.number((*here, name), name)), inner
-
-    def _shared_row(self, name: str, row: schema.Dirichlet) -> tuple[Names, Floats]:
+    def _shared_row(self, name: str, row: Dirichlet) -> tuple[Names, Floats]:
         place = ("shared", name)
         outcomes = Names("outcome", list(row.prior or row.mean or {}))
         _, alpha = outcomes.dirichlet(place, row)

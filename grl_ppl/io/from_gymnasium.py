@@ -14,6 +14,7 @@ from grl_ppl.io.env_replay import EnvTable
 from grl_ppl.io.env_tables import table_of
 from grl_ppl.model.assemble import OWN, Edges, assemble, with_truth
 from grl_ppl.model.axes import aligned
+from grl_ppl.model.factors.opinions import with_expert
 from grl_ppl.model.inputs import MOST_EDGES, concentrations, numbers, within_size
 from grl_ppl.model.problem import Problem
 
@@ -53,13 +54,15 @@ def from_gymnasium(
     truth = state, action, next_state, edges["probability"].to_numpy(float)
     problem = with_truth(problem, ("env.unwrapped.P",), truth)
     if isinstance(opinions, Mapping):
-        problem = problem.with_expert(opinions)
+        problem = with_expert(problem, opinions, None, None)
     elif opinions is not None:
         own = np.size(opinions) == size * actions
         axes = {**problem.axes, "state": problem.states[: size if own else None]}
         opinions = aligned("opinions", opinions, axes)
         given = numbers("opinions", opinions, (size, actions), (size + sinks, actions))
-        problem = problem.with_expert(np.pad(given, ((0, size + sinks - len(given)), (0, 0))))
+        problem = with_expert(
+            problem, np.pad(given, ((0, size + sinks - len(given)), (0, 0))), None, None
+        )
     name = getattr(getattr(env.unwrapped, "spec", None), "id", type(env.unwrapped).__name__)
     return replace(problem, name=name, step_limit=found.step_limit, has_sink=sinks > 0)
 

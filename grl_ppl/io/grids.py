@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from grl_ppl.model.problem import Problem
+from grl_ppl.io.problem import Problem
 
 MOVES = {"north": (0, -1), "east": (1, 0), "south": (0, 1), "west": (-1, 0)}
 MAZE = ("S#F.#.G", ".#..#..", ".......", "##...##", "......F", "F.....#")

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from grl_ppl.errors import InputError
-from grl_ppl.model.expert import DEFAULT_PRECISION
-from grl_ppl.model.problem import Problem
+from grl_ppl.io.problem import Problem
+from grl_ppl.model.factors.opinions import DEFAULT_PRECISION
 
 TERMINAL = 713, 714, 715
 """Death, survival, and the sink that follows both."""

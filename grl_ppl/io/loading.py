@@ -14,10 +14,10 @@ from grl_ppl.io.files import as_path, decoded, unpacked
 from grl_ppl.io.from_dict import from_dict
 from grl_ppl.io.grids import grid, maze
 from grl_ppl.io.icu_sepsis import icu_sepsis
+from grl_ppl.io.problem import Problem, completed
 from grl_ppl.io.starter import flat_problem
 from grl_ppl.io.tables.table import Table, TableLike, as_table, names_a_table
 from grl_ppl.model.inputs import PlacedError
-from grl_ppl.model.problem import Problem
 
 MOST_BYTES = 64 * 2**20
 BUILT: dict[str, Callable[[], Problem]] = {
@@ -41,7 +41,7 @@ def load_problem(source: TableLike, *, log: bool = True, choices: bool = True) -
     With `log=False`, the log that the file names is not read, and likewise its `choices`.
     """
     if isinstance(source, Table | pd.DataFrame | pd.Series) or names_a_table(as_path(source)):
-        problem = flat_problem(as_table(source))
+        problem = completed(flat_problem(as_table(source)))
         return problem if log else replace(problem, counts=None)
     path, names = as_path(source), bundled()
     if isinstance(source, str) and not path.suffix and path.name == source and not path.is_file():
@@ -54,7 +54,7 @@ def load_problem(source: TableLike, *, log: bool = True, choices: bool = True) -
     document = Document(decoded(str(path), unpacked(path, MOST_BYTES)))
     try:
         name = printable(path.stem)
-        return from_dict(document.read(), path.parent, name, log=log, choices=choices)
+        return completed(from_dict(document.read(), path.parent, name, log=log, choices=choices))
     except PlacedError as error:
         raise InputError(f"{path}, line {document.line(error.place)}: {error}") from None
     except YAMLError as error:

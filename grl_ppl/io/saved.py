@@ -19,9 +19,11 @@ class SavedFile(NamedTuple):
 
     kind: str
     version: int
-    """The one that is written. Every earlier one is read too."""
+    """The one that is written."""
     origin: str
     """Where a user gets such a file."""
+    oldest: int = 1
+    """The first version that was released. It and every later one are read."""
 
     def save(self, dataset: xr.Dataset, path: Path) -> None:
         """Checksums turn a damaged file into an error instead of different numbers."""
@@ -47,10 +49,12 @@ class SavedFile(NamedTuple):
             raise unusable from None
         if data.attrs.get("format") != f"grl_ppl {self.kind}":
             raise unusable
-        if (version := data.attrs.get("format_version")) not in range(1, self.version + 1):
+        if (version := data.attrs.get("format_version")) not in range(
+            self.oldest, self.version + 1
+        ):
             raise InputError(
                 f"{path}: this {self.kind} has format version {version}, and this release reads "
-                f"versions up to {self.version}. Upgrade grl_ppl."
+                f"versions {self.oldest} to {self.version}. Upgrade grl_ppl."
             )
         try:
             return restore(data)

@@ -8,8 +8,10 @@ import numpy as np
 
 from grl_ppl.arrays import Floats
 from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.model.factors.own import own_code
+from grl_ppl.model.names import named
 from grl_ppl.model.problem import Problem
-from grl_ppl.model.unknown_rewards import to_file
+from grl_ppl.model.registry import KINDS
 
 _INESSENTIAL = "truth", "step_limit", "interval"
 
@@ -33,11 +35,11 @@ def to_dict(problem: Problem) -> dict[str, Any]:
         targets, parameter = states[mdp.next_state[edges]], mdp.parameter[edges]
         row: dict[str, Any]
         if parameter[0] == KNOWN:
-            row = {"known": _named(targets, mdp.known[edges])}
+            row = {"known": named(targets, mdp.known[edges])}
         elif parameter[0] < problem.first_shared:
-            row = {"prior": _named(targets, problem.prior[parameter])}
+            row = {"prior": named(targets, problem.prior[parameter])}
             if problem.truth is not None:
-                put(truth, state, action, _named(targets, problem.truth[parameter]))
+                put(truth, state, action, named(targets, problem.truth[parameter]))
         else:
             used = [outcomes[i - problem.first_shared] for i in parameter]
             to = {outcome: target for (_, outcome), target in zip(used, targets, strict=True)}
@@ -45,45 +47,35 @@ def to_dict(problem: Problem) -> dict[str, Any]:
         put(transitions, state, action, row)
         if (reward := known[edges]).any():
             same = (reward == reward[0]).all()
-            put(rewards, state, action, float(reward[0]) if same else _named(targets, reward))
+            put(rewards, state, action, float(reward[0]) if same else named(targets, reward))
 
-    opinions = {
-        states[state]: {"prior": _named(problem.actions, problem.opinions[state])}
-        for state in np.flatnonzero(problem.opinions.any(1))
-    }
-    expert = {"opinions": opinions, "coupling": problem.coupling}
     content: dict[str, Any] = {
         "states": list(states),
         "actions": list(problem.actions) or None,
         "discount": problem.discount,
-        "start": _named(states, problem.start),
+        "start": named(states, problem.start),
         "terminal": list(states[problem.terminal]),
         "step_limit": problem.step_limit,
         "interval": problem.interval,
         "rewards": rewards,
         "transitions": transitions,
         "shared": {name: {"prior": row} for name, row in by_shared_row(problem.prior).items()},
-        "expert": expert | ({"temperature": problem.temperature} if problem.temperature else {}),
     }
     if problem.truth is not None:
         content["truth"] = {"transitions": truth, "shared": by_shared_row(problem.truth)}
-    if unknown:
-        priors, true = to_file(problem, unknown)
-        content |= priors | {"truth": content.get("truth", {}) | true or None}
+    for kind in KINDS:
+        part = kind.to_file(problem)
+        content |= part | (
+            {"truth": content.get("truth", {}) | part["truth"]} if "truth" in part else {}
+        )
     content["statements"] = [dict(statement.content) for statement in problem.statements] or None
-    if choices := problem.choices:
-        counts = {
-            states[state]: _named(problem.actions, choices.counts[state])
-            for state in np.flatnonzero(choices.counts.any(1))
-        }
-        prior = {"median": choices.scale, "spread": choices.spread}
-        content["choices"] = {"counts": counts, "scale": prior if choices.spread else choices.scale}
     return {key: value for key, value in content.items() if value is not None}
 
 
 def _essence(problem: Problem) -> dict[str, str]:
     """By key, to the digits that survive being rescaled and written out."""
-    rounded = json.loads(json.dumps(to_dict(problem)), parse_float=lambda x: f"{float(x):.10g}")
+    content = to_dict(problem) | ({"code": names} if (names := own_code(problem)) else {})
+    rounded = json.loads(json.dumps(content), parse_float=lambda x: f"{float(x):.10g}")
     return {key: json.dumps(part) for key, part in rounded.items() if key not in _INESSENTIAL}
 
 
@@ -96,8 +88,3 @@ def differences(first: Problem, second: Problem) -> list[str]:
     """The keys of a problem file under which two problems differ in their identity."""
     one, other = _essence(first), _essence(second)
     return [key for key in one | other if one.get(key) != other.get(key)]
-
-
-def _named(labels: Any, values: Floats) -> dict[str, float]:
-    """Zeros are left out: missing is 0 everywhere in a problem file."""
-    return {label: value for label, value in zip(labels, values.tolist(), strict=True) if value}

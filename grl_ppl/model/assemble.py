@@ -9,7 +9,6 @@ import numpy as np
 from grl_ppl.arrays import Bools, Floats, Ints
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN, REST, Layout
-from grl_ppl.mdp.linear import MOST_STATES_TO_FACTORISE
 from grl_ppl.mdp.undiscounted import InfiniteValueError, end_components, without_discount
 from grl_ppl.model.inputs import Place, PlacedError, numbers, probabilities
 from grl_ppl.model.problem import Problem, SharedRow
@@ -142,43 +141,7 @@ def relaid(problem: Problem) -> Problem:
         paying = replace(mdp, reward=np.where(unknown.ravel()[mdp.pair], 1, mdp.reward))
         ends = with_finite_values(paying, problem.states, problem.start)
         mdp = replace(ends, reward=mdp.reward)
-    return require_coherent(replace(problem, mdp=mdp))
-
-
-def require_coherent(problem: Problem) -> Problem:
-    """Refuse kinds of knowledge that do not go together."""
-    mdp, choices = problem.mdp, problem.choices
-    if problem.coupling != "per_state" and (beyond := problem.beyond_the_thesis):
-        raise PlacedError(
-            ("expert", "coupling"),
-            f"{problem.coupling!r} cannot take {beyond} into account. Use 'per_state'.",
-        )
-    for each in problem.claims:
-        if each.kind == "better" and problem.trapping[each.state, each.these[0]]:
-            raise PlacedError(
-                ("statements", problem.statements.index(each)),
-                f"this cannot hold: “{each.text}”. At discount 1 that action risks a run of costs "
-                "that never ends. Remove the statement, or use a discount below 1.",
-            )
-    if choices is None:
-        return problem
-    if mdp.discount == 1 and end_components(mdp, problem.permitted).any():
-        raise PlacedError(
-            ("choices",),
-            "at discount 1, the soft Bellman equation needs every policy to reach a terminal "
-            "state. Use a discount below 1.",
-        )
-    for state, action in np.argwhere((choices.counts > 0) & ~mdp.available).tolist():
-        why = "a statement forbids" if mdp.possible[state, action] else "has no transitions"
-        raise PlacedError(
-            ("choices",),
-            f"the expert chose {problem.describe(state, action)}, which {why}. Remove those "
-            "choices, or allow the action.",
-        )
-    if mdp.shape[0] > MOST_STATES_TO_FACTORISE:
-        message = f"choices work with up to {MOST_STATES_TO_FACTORISE:,} states. Use opinions."
-        raise PlacedError(("choices",), message)
-    return problem
+    return replace(problem, mdp=mdp)
 
 
 def with_truth(

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from grl_ppl.arrays import Floats, Ints
+from grl_ppl.arrays import Array, Floats, Ints, on_host
 from grl_ppl.errors import InputError, listing
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.entries import entries
@@ -48,23 +50,35 @@ class Counts:
         return float(self.by_edge.sum())
 
     @property
-    def by_parameter(self) -> Floats:
+    def by_parameter(self) -> Array:
         """(D,) how often each outcome of each unknown row was seen, leaving out `ambiguous`."""
-        parameter = self.problem.mdp.parameter
-        unknown = parameter != KNOWN
-        if ambiguity := self.problem.ambiguity:
-            unknown &= ambiguity.set_of_edge == CLEAR
-        seen = np.bincount(parameter[unknown], self.by_edge[unknown], len(self.problem.prior))
-        return seen.astype(float)
+        parameter, ambiguity = self.problem.mdp.parameter, self.problem.ambiguity
+        clear = (
+            np.where(ambiguity.set_of_edge == CLEAR, parameter, KNOWN) if ambiguity else parameter
+        )
+        return self._summed(clear, len(self.problem.prior))
+
+    @property
+    def by_set(self) -> Floats:
+        """(G,) how often each set of `problem.ambiguity` was seen."""
+        ambiguity = self.problem.ambiguity
+        return (
+            self._summed(ambiguity.set_of_edge, len(ambiguity.sets)) if ambiguity else np.zeros(0)
+        )
 
     @property
     def ambiguous(self) -> Floats | None:
-        """(G,) how often each set of `problem.ambiguity` was seen; None if none was."""
-        if (ambiguity := self.problem.ambiguity) is None:
-            return None
-        edges = ambiguity.set_of_edge >= 0
-        seen = np.bincount(ambiguity.set_of_edge[edges], self.by_edge[edges], len(ambiguity.sets))
-        return seen.astype(float) if seen.any() else None
+        """The same; None if none was seen."""
+        return seen if (seen := self.by_set).any() else None
+
+    def _summed(self, group: Ints, groups: int) -> Array:
+        """Over the edges of each group. Inside a NumPyro model, counts may be traced or batched."""
+        edges, by_edge = np.flatnonzero(group >= 0), self.by_edge
+        if on_host(by_edge) and by_edge.ndim == 1:
+            return np.bincount(group[edges], by_edge[edges], groups).astype(float)
+        return (
+            jnp.zeros((*by_edge.shape[:-1], groups)).at[..., group[edges]].add(by_edge[..., edges])
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """A log with one line for each transition that was seen, and its `count`."""
@@ -110,6 +124,12 @@ class Counts:
         notes = "".join(f" {note}" for note in self.notes)
         return f"<Counts: {self.total:,.0f} transitions in {self.problem.name}.{notes}>"
 
+
+jax.tree_util.register_pytree_node(
+    Counts,
+    lambda counts: ((counts.by_edge, counts.rewards), counts.problem),
+    lambda problem, parts: Counts(problem, parts[0], rewards=parts[1]),
+)
 
 type CountsLike = Counts | ArrayLike | None
 

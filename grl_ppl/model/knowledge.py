@@ -1,13 +1,13 @@
 """What a problem can know besides its priors and its opinions, as plain records."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import betainc
 
 from grl_ppl.arrays import Bools, Floats, Ints
+from grl_ppl.errors import InputError
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import Layout
 
@@ -17,24 +17,48 @@ CLEAR, SILENT = -1, -2
 
 @dataclass(frozen=True, eq=False)
 class Statement:
-    """A `share` statement says that Σθ[these] / (Σθ[these] + Σθ[those]) lies within `bounds`."""
+    """A hard rule, whose kind is `never`, or a claim, whose kind is the name of its factor."""
 
-    kind: Literal["never", "better", "share"]
+    kind: str
     text: str
     content: Mapping[str, Any]
     """As in a problem file."""
-    confidence: float = 1.0
     state: int = 0
     these: tuple[int, ...] = ()
     those: tuple[int, ...] = ()
-    """Entries of θ in a `share` statement, and otherwise actions."""
+    """The actions, or the entries of θ, that it sets against each other."""
     bounds: tuple[float, float] = 0.5, 1.0
+    chance: float | None = 0.5
+    """The probability that it holds by chance; None until it is worked out from the priors."""
+    edge: float = 1.0
+    """The width of its bounds' soft edges, where that too comes from the priors."""
 
     @property
-    def chance(self) -> float:
-        """The probability that it holds by chance: under a flat row, or between two actions."""
-        low, high = betainc(len(self.these), len(self.those), self.bounds)
-        return float(high - low)
+    def confidence(self) -> float:
+        """1 for a hard rule."""
+        return float(self.content.get("confidence", 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    """A function of the user's. Compiled code knows it by this record."""
+
+    name: str
+    function: Callable[..., Any] | None
+    """None in the problem of a belief that was loaded from a file."""
+    sites: tuple[str, ...] = ()
+    """The names of its NumPyro sites."""
+    observes: bool = False
+    """Whether it has observed sites or factors, so that running it does not draw from it."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        """Run it."""
+        if self.function is None:
+            raise InputError(
+                f"This needs your own {self.name}, which a file cannot hold. Load the belief in "
+                "Python together with its problem: load_belief(path, problem)."
+            )
+        return self.function(*arguments)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,13 @@
 """Looking up the names in a problem file, with errors that say where they stand."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from grl_ppl.arrays import Floats, Ints
+from grl_ppl.arrays import Bools, Floats, Ints
 from grl_ppl.errors import unknown
-from grl_ppl.io import schema
+from grl_ppl.model import schema
 from grl_ppl.model.inputs import Place, PlacedError, concentrations, probabilities
 
 
@@ -48,3 +49,33 @@ class Names:
     def dense(self, at: Ints, values: Floats) -> Floats:
         """A value for every name, 0 where none is given."""
         return np.bincount(at, values, len(self.labels)).astype(float)
+
+
+def pairs_in(
+    place: Place, by_state: Mapping[str, Any], states: Names, actions: Names, terminal: Bools
+) -> Iterator[tuple[Place, Any, Any]]:
+    """Walk a state, then an action if there are any: (place, (state, action), entry).
+
+    A plain number under a state stands for all its actions.
+    """
+    for label, entry in by_state.items():
+        here = (*place, label)
+        state = states.number(here, label)
+        if terminal[state] and entry:
+            raise PlacedError(
+                here,
+                f"state {label!r} is terminal, so nothing happens in it. Remove this entry; "
+                "a reward for arriving belongs on the transitions that lead here.",
+            )
+        if not actions.labels:
+            yield here, (state, 0), entry
+        elif not isinstance(entry, dict):
+            yield here, (state, slice(None)), entry
+        else:
+            for name, inner in entry.items():
+                yield (*here, name), (state, actions.number((*here, name), name)), inner
+
+
+def named(labels: Any, values: Floats) -> dict[str, float]:
+    """Zeros are left out: missing is 0 everywhere in a problem file."""
+    return {label: value for label, value in zip(labels, values.tolist(), strict=True) if value}

@@ -1,124 +1,150 @@
-"""The generative model.
+"""The model and its worlds, for use inside a user's own JAX or NumPyro code."""
 
-    θ ~ P̄(θ)        π ~ P̄(π)        factor P(π | θ)        transitions ~ θ
-
-Integrating π out leaves the tilt w(θ), so the posterior after counts N is ∝ Dir(θ; α + N) · w(θ).
-`knowledge` adds the unknown rewards ρ, on which the tilt then depends too, and its other factors.
-"""
-
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import replace
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
+from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import STATIC, Array, broadcasting, detached, generator
-from grl_ppl.mdp.batches import warm_started
-from grl_ppl.model.counts import CountsLike, as_counts
-from grl_ppl.model.factors.boltzmann import TEST_POINTS, Boltzmann
-from grl_ppl.model.factors.opinions import PerState
-from grl_ppl.model.knowledge import CLEAR
-from grl_ppl.model.priors.chart import RowChart
-from grl_ppl.model.priors.distribution import DirichletMixture
-from grl_ppl.model.priors.mixture import Mixture
-from grl_ppl.model.priors.policies import policy_prior
-from grl_ppl.model.problem import Problem, remembered
-from grl_ppl.model.sites import Knowledge
+from grl_ppl.arrays import Array, broadcasting, detached
+from grl_ppl.errors import InputError
+from grl_ppl.model.axes import along, is_labelled
+from grl_ppl.model.counts import Counts, CountsLike, as_counts
+from grl_ppl.model.factors.comparisons import Comparisons
+from grl_ppl.model.factors.opinions import Opinions, OpinionsWithPolicy, is_boltzmann
+from grl_ppl.model.joint import Model
+from grl_ppl.model.priors.rows import RowPrior
+from grl_ppl.model.problem import Problem, remembered, require_problem
+from grl_ppl.model.world import Process, World
 from grl_ppl.parallel import outside_any_trace
-
-type Coupling = PerState | Boltzmann
-
-
-def coupling_near(problem: Problem, alpha: Array) -> Coupling | None:
-    """The problem's coupling, prepared for θ near Dir(α). None if there is nothing to decide."""
-    if not problem.has_decisions:
-        return None
-    coupling: Coupling
-    if problem.coupling == "per_state" or problem.available.sum(1).max() < 2:
-        coupling = PerState.of(problem)
-    else:
-        logs = Mixture.single(problem.rows, alpha).log_draws(generator(0, "Z"), TEST_POINTS)
-        coupling = Boltzmann.of(problem, problem.coupling, np.exp(logs))
-    return replace(coupling, mdp=warm_started(problem.mdp, problem.rows.normalise(alpha)))
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class Model:
-    """A NumPyro model whose numbers are all arrays, so that one compilation serves any of them."""
-
-    theta_prior: DirichletMixture
-    pi_prior: DirichletMixture
-    coupling: Coupling | None
-    counts: Array
-    """(D,) how often each outcome of each unknown row was seen."""
-    knowledge: Knowledge | None
-    judged: bool = field(metadata=STATIC)
-    """False where the tilt is constant, so that it need not be solved for."""
-
-    @classmethod
-    def of(
-        cls, problem: Problem, counts: Array, coupling: Coupling | None, knowledge: Knowledge | None
-    ) -> Self:
-        """`counts` is (D,)."""
-        near = problem.prior + counts
-        if knowledge and knowledge.ambiguous is not None:
-            within = knowledge.sets * near
-            near = near + knowledge.ambiguous @ (within / within.sum(1, keepdims=True))
-        chart = RowChart.of(problem.rows, near)
-        prior = DirichletMixture(Mixture.single(problem.rows, problem.prior), chart)
-        return cls(prior, policy_prior(problem), coupling, counts, knowledge, problem.values_tilt)
-
-    def __call__(self, *, integrate_pi: bool = False) -> Array:
-        """Run the model and return θ. `integrate_pi` applies where the tilt has a closed form."""
-        theta, coupling = numpyro.sample("theta", self.theta_prior), self.coupling
-        if self.knowledge:
-            mdp = self.knowledge(coupling.mdp if coupling else None, theta)
-            coupling = replace(coupling, mdp=mdp) if coupling and mdp else None
-        if coupling is not None and not (integrate_pi and isinstance(coupling, PerState)):
-            pi = numpyro.sample("pi", self.pi_prior)
-            numpyro.factor("coupling", coupling.log_conditional(theta, pi))
-        elif isinstance(coupling, PerState) and self.judged:
-            numpyro.factor("tilt", coupling.log_tilt(theta))
-        numpyro.factor("transitions", (self.counts * jax.numpy.log(theta)).sum())
-        return theta
-
-
-@remembered
-def _couplings(_: Problem) -> dict[bytes, Coupling | None]:
-    """The last one made. NumPyro runs a model several times with the same arguments."""
-    return {}
 
 
 @broadcasting
-def model(problem: Problem, counts: CountsLike = None) -> Array:
-    """A plain NumPyro model with the sites `theta` (parameter,) and `pi` (state, action).
+def model(
+    problem: Problem,
+    counts: CountsLike = None,
+    *,
+    concentration: Array | None = None,
+    visits: Any = None,
+) -> Array:
+    """A plain NumPyro model. Pass it to any sampler, or call it in a model of your own.
 
-    Unknown rewards are recorded as `reward`, and an inferred scale of choices as `scale`.
-    Pass it to any NumPyro sampler, or call it inside a model of your own: it returns θ. It follows
-    the caller's precision, so enable float64 first. `Predictive` ignores the coupling and the log;
-    for prior draws use `sample` with no counts.
+    It samples `theta` (parameter,), which it returns, `pi` (state, action), and the sites of your
+    own prior and factors. It records `value`, `q`, and any unknown `reward` or `scale`. It follows
+    the caller's precision, so enable float64 first. `Predictive` alone ignores the factors; for
+    prior draws use `sample` with no counts.
+
+    Args:
+        problem: its temperature may be a sampled value, given to `with_expert`.
+        counts: the log. Inside a plate, an array (..., S, A, S) gives each element its own.
+        concentration: (parameter,) in place of the problem's Dirichlet prior; it may be sampled.
+        visits: how often each pair is tried: a number, (S, A), or `Counts` to copy that from. This
+            adds the site `counts` (S, A, S), with which `Predictive` simulates a log.
     """
-    seen: Array
-    by_edge: Array
-    ambiguous: Array
+    require_problem(problem)
+    log = _as_log(problem, counts)
+    joint = detached(_prepared(problem, log)).given(detached(log))
+    if concentration is not None:
+        if problem.own_prior or jnp.shape(concentration) != problem.prior.shape:
+            raise InputError(f"concentration: give {problem.prior.shape}, for a Dirichlet prior.")
+        joint = replace(joint, prior=RowPrior.of(log, jnp.asarray(concentration, float)))
+    sampled = joint()
+    if problem.discount is not None:
+        numpyro.deterministic("value", sampled.value)
+    if problem.has_decisions:
+        numpyro.deterministic("q", sampled.q)
+    if visits is not None:
+        _simulate(problem, sampled, visits)
+    return sampled.theta
+
+
+def _as_log(problem: Problem, counts: Any) -> Counts:
+    """Counts that are traced cannot be checked, and a batch is checked one log at a time."""
+    mdp = problem.mdp
     if isinstance(counts, jax.core.Tracer):
-        mdp, near, log, ambiguous = problem.mdp, problem.prior, as_counts(problem, None), None
-        by_edge = counts[detached((mdp.state, mdp.action, mdp.next_state))]
-        if problem.ambiguity:
-            sets, set_of_edge = problem.ambiguity
-            edges_in = set_of_edge == np.arange(len(sets))[:, None]
-            ambiguous = edges_in / sets.sum(1, keepdims=True) @ by_edge
-            by_edge = by_edge * (set_of_edge == CLEAR)
-        seen = jax.numpy.zeros(len(near) + 1).at[mdp.parameter.copy()].add(by_edge)[:-1]
-    else:
-        log = as_counts(problem, counts)
-        seen, ambiguous = log.by_parameter, log.ambiguous
-        near = problem.prior + seen
-    known, key = _couplings(problem), np.asarray(near).tobytes()
-    if key not in known:
-        known.clear()
-        known[key] = outside_any_trace(lambda: coupling_near(problem, near))
-    knowledge = outside_any_trace(lambda: Knowledge.of(log, ambiguous))
-    return detached(Model.of(problem, seen, known[key], knowledge))()
+        first = np.diff(problem.edge_keys, prepend=-1) != 0
+        by_edge: Array = counts[..., *detached((mdp.state, mdp.action, mdp.next_state))]
+        return Counts(problem, by_edge * first)
+    if isinstance(counts, np.ndarray | jax.Array) and counts.ndim > 3:
+        each = [as_counts(problem, one).by_edge for one in counts.reshape(-1, *counts.shape[-3:])]
+        return Counts(problem, np.reshape(each, (*counts.shape[:-3], -1)))
+    if isinstance(counts, Counts) and isinstance(counts.by_edge, jax.Array):
+        if not np.array_equal(counts.problem.edge_keys, problem.edge_keys):
+            raise InputError("counts: these were read for another problem. Read them for this one.")
+        return replace(counts, problem=problem)
+    return as_counts(problem, counts)
+
+
+@remembered
+def _last(_: Problem) -> dict[bytes, Model]:
+    """NumPyro runs a model several times with the same arguments."""
+    return {}
+
+
+def _prepared(problem: Problem, log: Counts) -> Model:
+    """The part that is worked out on the host, with π as a site."""
+    temperature = problem.temperature
+    if isinstance(temperature, jax.core.Tracer):
+        if is_boltzmann(problem):
+            raise InputError("temperature: only the coupling 'per_state' can have it sampled.")
+        joint = _prepared(replace(problem, temperature=1.0), log)
+        warmed = Opinions | Comparisons
+        factors = (
+            replace(f, temperature=temperature[..., None]) if isinstance(f, warmed) else f
+            for f in joint.factors
+        )
+        return replace(joint, factors=tuple(factors))
+    known = isinstance(log.by_edge, np.ndarray) and log.by_edge.ndim == 1
+    near = Counts(problem, log.by_edge) if known else as_counts(problem, None)
+    if (key := near.by_edge.tobytes()) not in (last := _last(problem)):
+        last.clear()
+        last[key] = detached(outside_any_trace(lambda: _with_policy(Model.of(near), problem)))
+    return last[key]
+
+
+def _with_policy(joint: Model, problem: Problem) -> Model:
+    if (opinions := joint.find(Opinions)) is None:
+        return joint
+    at, explicit = joint.factors.index(opinions), OpinionsWithPolicy.around(opinions, problem)
+    factors = (*joint.factors[:at], explicit, *joint.factors[at + 1 :])
+    return replace(
+        joint, factors=factors, reads=(*joint.reads[:at], "optimum", *joint.reads[at + 1 :])
+    )
+
+
+def _simulate(problem: Problem, sampled: World, visits: Any) -> None:
+    if isinstance(visits, Counts):
+        visits = problem.mdp.sum_by_pair(as_counts(problem, visits).by_edge).round()
+    tries = jnp.where(problem.mdp.possible, jnp.asarray(visits), 0).astype(int)
+    # A pair with no transitions is never tried, but needs a row that sums to 1.
+    rows = jnp.where(problem.mdp.possible[..., None], sampled.transitions, 1 / len(problem.states))
+    most = int(np.max(visits))
+    numpyro.sample("counts", dist.Multinomial(tries, rows, total_count_max=most).to_event(2))
+
+
+def world(problem: Problem, theta: ArrayLike, rewards: ArrayLike | None = None) -> World:
+    """The world of θ (..., parameter), in JAX arrays at the caller's precision.
+
+    It is traceable and differentiable. `rewards` (..., reward_parameter) are the values of any
+    unknown rewards.
+    """
+    require_problem(problem)
+    if (rewards is None) != (problem.unknown_rewards is None):
+        raise InputError("rewards: give them if the problem has unknown rewards, and only then.")
+
+    def checked(name: str, given: Any, dim: str, labels: list[str]) -> Array:
+        given = along(name, given, dim, labels).to_numpy() if is_labelled(given) else given
+        if (array := jnp.array(given, float)).shape[-1:] != (len(labels),):
+            raise InputError(f"{name} has the shape {array.shape}. Give (..., {len(labels)}).")
+        return array
+
+    theta, sites = checked("theta", theta, "parameter", problem.labels), {}
+    if rewards is not None:
+        rho = checked("rewards", rewards, "reward_parameter", problem.reward_labels)
+        batch = jnp.broadcast_shapes(theta.shape[:-1], rho.shape[:-1])
+        theta, sites["reward"] = (jnp.broadcast_to(a, (*batch, a.shape[-1])) for a in (theta, rho))
+    return World(detached(Process.of(problem)), theta, sites)

@@ -1,13 +1,15 @@
 """The optimal values and policy of a problem whose transitions are given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import STATIC, Floats, broadcasting
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.batches import optima, unverified_optima, verified
 from grl_ppl.mdp.bellman import Optimum
@@ -18,9 +20,11 @@ from grl_ppl.model.axes import along, is_labelled, paired
 from grl_ppl.model.caveats import caveats
 from grl_ppl.model.inputs import as_floats, numbers
 from grl_ppl.model.problem import Problem, require_problem
-from grl_ppl.model.worlds import solved_worlds
+from grl_ppl.model.program import world
+from grl_ppl.model.world import Process, World
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Solution:
     """Arrays labelled by `state` and `action`, after any leading axes of θ."""
@@ -31,7 +35,7 @@ class Solution:
     """(..., state, action) Q*; -inf if it can lead to a trap, NaN if it cannot be taken."""
     policy: xr.DataArray
     """(..., state) the number of an optimal action; -1 in a terminal state or a trap."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = field(default=(), metadata=STATIC)
     """What these values might be mistaken for, in sentences."""
 
 
@@ -40,13 +44,16 @@ def solve(
 ) -> Solution:
     """Solve Bellman's equation exactly, for the problem's truth or for θ (..., parameter).
 
-    `rewards` (..., reward_parameter) does the same for unknown rewards.
+    `rewards` (..., reward_parameter) does the same for unknown rewards. Inside JAX code, traced
+    arguments give plain arrays that are differentiable.
     """
     require_problem(problem)
     if problem.discount is None:
         raise InputError(f"{problem.name} has no rewards to solve for. Add some, and a discount.")
     if theta is None and problem.truth is None and len(problem.prior):
         raise InputError(f"{problem.name} has no truth. Add one, or pass theta to solve.")
+    if any(isinstance(each, jax.core.Tracer) for each in (theta, rewards)):
+        return _traced(problem, theta, rewards)
     own = problem.prior if problem.truth is None else problem.truth
     like = _batch("theta", own if theta is None else theta, "parameter", problem, len(own))
     thetas, rhos = _stacked("theta", like), None
@@ -78,6 +85,14 @@ def solve(
     )
 
 
+@broadcasting
+def _traced(problem: Problem, theta: Any, rewards: Any) -> Solution:
+    theta = (problem.prior if problem.truth is None else problem.truth) if theta is None else theta
+    solved = world(problem, theta, problem.true_rewards if rewards is None else rewards)
+    q: Any = jnp.where(problem.permitted.copy(), solved.q, jnp.nan)
+    return Solution(solved.value, q, solved.optimum.policy, tuple(caveats(problem)))
+
+
 def _batch(name: str, given: Any, dim: str, problem: Problem, size: int) -> xr.DataArray:
     """An argument with `dim` last, and in the problem's order."""
     if is_labelled(given):
@@ -106,7 +121,7 @@ def _rewards(problem: Problem, given: ArrayLike | None) -> xr.DataArray:
 
 def _together(problem: Problem, thetas: Floats, rhos: Floats | None) -> Optimum:
     if rhos is not None:
-        return solved_worlds(problem, _normalised(problem, thetas), rhos)
+        return World(Process.of(problem), _normalised(problem, thetas), {"reward": rhos}).optimum
     solved, excess = unverified_optima(problem.mdp, thetas)
     if not excess < 1e-13:
         solved = optima(problem.mdp, _normalised(problem, thetas))

@@ -6,7 +6,7 @@ counts are carried over to a problem with other states, or with the same in anot
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from zlib import crc32
 
 import numpy as np
@@ -15,9 +15,23 @@ from scipy.special import gammaln, xlogy
 
 from grl_ppl.arrays import Floats, Ints
 from grl_ppl.errors import InputError
+from grl_ppl.model.problem import Problem
 
-if TYPE_CHECKING:
-    from grl_ppl.model.counts import Counts
+
+class _Counts(Protocol):
+    """What a stamp is made from: a problem's `Counts`."""
+
+    @property
+    def problem(self) -> Problem: ...
+    @property
+    def by_edge(self) -> Floats: ...
+    @property
+    def steps(self) -> Any: ...
+    @property
+    def rewards(self) -> Any: ...
+    @property
+    def stamps(self) -> Sequence["Stamp"]: ...
+
 
 KEPT = 1000
 """Transitions at each end of a log."""
@@ -52,7 +66,7 @@ def _digest(*arrays: Any) -> str:
     return sha256(b"".join(np.asarray(a, "<f8").tobytes() for a in arrays)).hexdigest()[:32]
 
 
-def _keys(counts: "Counts", edges: Ints) -> Ints:
+def _keys(counts: _Counts, edges: Ints) -> Ints:
     """52 bits for each edge's transition."""
     problem, keys = counts.problem, np.zeros(len(edges), np.uint64)
     mdp, states, actions = problem.mdp, problem.states, problem.actions or ("",)
@@ -63,12 +77,12 @@ def _keys(counts: "Counts", edges: Ints) -> Ints:
     return (keys >> 12).astype(np.int64)
 
 
-def _edges(counts: "Counts", part: slice = slice(None)) -> Ints:
+def _edges(counts: _Counts, part: slice = slice(None)) -> Ints:
     steps = np.zeros(0, int) if counts.steps is None else counts.steps[part]
     return np.where(steps < 0, ~steps, steps)
 
 
-def _spelt(counts: "Counts", edges: Ints) -> str:
+def _spelt(counts: _Counts, edges: Ints) -> str:
     """As text, which Python searches quickly."""
     letters = np.zeros(len(counts.by_edge), "<u4")
     letters[edges] = 1
@@ -86,7 +100,7 @@ def _enough(log_chances: Floats, edges: Ints, chance: float) -> int:
     return int(np.argmax(np.append(0, logs) < np.log(chance)))
 
 
-def stamp(counts: "Counts", name: str) -> Stamp:
+def stamp(counts: _Counts, name: str) -> Stamp:
     """Rewards are rounded, since their sums depend on the order of the rows."""
     mdp, seen = counts.problem.mdp, np.flatnonzero(counts.by_edge)
     times, keys = counts.by_edge[seen], _keys(counts, seen)
@@ -140,7 +154,7 @@ def _overlap(old: Stamp, new: Stamp, text: str) -> str | None:
     return None
 
 
-def refuse_repeats(earlier: Sequence[Stamp], new: "Counts", remedy: str) -> None:
+def refuse_repeats(earlier: Sequence[Stamp], new: _Counts, remedy: str) -> None:
     """Counting a log twice would make a belief surer than the data allow."""
     text = _spelt(new, _edges(new)) if earlier and len(new.stamps) == 1 else ""
     for each in new.stamps:

@@ -1,45 +1,54 @@
-"""Attaching statements to a problem, and finding those that cannot all hold."""
+"""Attaching statements to a problem: hard rules, and the claims of every registered kind."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
-from scipy.optimize import linprog
+from pydantic import create_model
 
-from grl_ppl.io import schema
-from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.assemble import relaid
-from grl_ppl.model.expert import with_expert
+from grl_ppl.model.claims import Claims, action_in, number_of
+from grl_ppl.model.factors.opinions import with_expert
 from grl_ppl.model.inputs import Place, PlacedError
 from grl_ppl.model.knowledge import Statement
-from grl_ppl.model.names import Names
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.registry import KINDS
+from grl_ppl.model.schema import Confidence, Forms, Label, validated
 
 MOST_STATEMENTS = 100_000
+CLAIMS = {kind.name: kind for kind in KINDS if issubclass(kind, Claims)}
+
+
+class _Entry(Forms):
+    noun: ClassVar[str] = "statement"
+    never: Label | None = None
+    confidence: Confidence | None = None
+
+    @classmethod
+    def forms(cls) -> list[tuple[str, ...]]:
+        """The sets of keys that may stand together."""
+        claims = [(*form, "confidence") for kind in CLAIMS.values() for form in kind.forms]
+        return [("state", "never"), *claims]
+
+
+_KEYS: Any = {
+    key: (part | None, None) for kind in CLAIMS.values() for key, part in kind.keys.items()
+}
+StatementEntry = create_model(
+    "Statement", __base__=_Entry, __doc__="A hard rule, or a claim with a confidence.", **_KEYS
+)
 
 
 def with_statements(problem: Problem, statements: Sequence[Mapping[str, Any]]) -> Problem:
     """See `Problem.with_statements`."""
-    given = schema.validated(schema.Statements, {"statements": statements}).statements
-    if len(given) > MOST_STATEMENTS:
+    if isinstance(statements, str | Mapping) or not isinstance(statements, Sequence):
+        raise PlacedError(("statements",), f"{statements!r:.60} cannot be used here. Give a list.")
+    if len(statements) > MOST_STATEMENTS:
         raise PlacedError(("statements",), f"there are too many. Give up to {MOST_STATEMENTS:,}.")
-    reader = _Reader(problem)
-    found = tuple(reader.statement(("statements", i), each) for i, each in enumerate(given))
-    for i, each in enumerate(found):
-        if each.kind != "never" and each.confidence < each.chance - 1e-9:
-            raise PlacedError(
-                ("statements", i, "confidence"),
-                f"“{each.text}” holds by chance with probability {each.chance:.6g}, so a "
-                f"confidence of {each.confidence:g} would count against it. Give a higher one, or "
-                "a stronger statement.",
-            )
-    groups: dict[tuple[bool, int], list[Statement]] = {}
+    found = tuple(_read(problem, ("statements", i), each) for i, each in enumerate(statements))
+    groups: dict[object, list[Statement]] = {}
     for each in found:
-        about_row = each.kind == "share"
-        key = about_row, int(problem.rows.index[each.these[0]]) if about_row else each.state
-        groups.setdefault(key, []).append(each)
+        groups.setdefault(CLAIMS.get(each.kind, Claims).subject(problem, each), []).append(each)
     for group in groups.values():
         if not _can_hold(problem, group):
             culprits = _fewest(problem, group)
@@ -62,133 +71,28 @@ def _fewest(problem: Problem, group: list[Statement]) -> list[Statement]:
 
 
 def _can_hold(problem: Problem, group: list[Statement]) -> bool:
-    """Statements about one state's actions, or about one row."""
-    if group[0].kind == "share":
-        return _leave_room(problem, group)
     banned = {each.these[0] for each in group if each.kind == "never"}
-    order: TopologicalSorter[int] = TopologicalSorter()
-    for each in group:
-        if each.kind == "better":
-            order.add(*each.these, *each.those)
-            if each.these[0] in banned:
-                return False
-    try:
-        order.prepare()
-    except CycleError:
+    if banned and len(banned) == problem.mdp.possible[group[0].state].sum():
         return False
-    return bool(len(banned) < problem.mdp.possible[group[0].state].sum())
+    kinds = {each.kind for each in group} - {"never"}
+    return all(CLAIMS[kind].can_hold(problem, group) for kind in kinds)
 
 
-def _leave_room(problem: Problem, group: list[Statement]) -> bool:
-    """Whether some row meets every bound with a margin, by a linear program."""
-    members = problem.rows.members(problem.rows.index[group[0].these[0]])
-    positive = []
-    for each in group:
-        these, those = np.isin(members, each.these), np.isin(members, each.those)
-        (low, high), both = each.bounds, these | those
-        positive.append(np.array([these - low * both, high * both - these]))
-    # The bounds are homogeneous, so the row need not sum to 1, and any margin scales up to 1.
-    table = np.vstack(positive)
-    found = linprog(
-        np.zeros(len(members)), A_ub=-table, b_ub=-np.ones(len(table)), bounds=(1, None)
-    )
-    return bool(found.status != 2)
-
-
-class _Reader:
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.states, self.actions = Names("state", problem.states), Names("action", problem.actions)
-
-    def statement(self, place: Place, given: schema.Statement) -> Statement:
-        content = given.model_dump(exclude_unset=True, mode="json")
-        said = {"content": content, "confidence": given.confidence or 1.0}
-        if given.shared is not None:
-            return self._share(place, given, said, *self._of_shared_row(place, given))
-        state = self.states.number((*place, "state"), str(given.state))
-        if given.never is not None:
-            action = self._action(place, state, "never", given.never)
-            text = f"never take {given.never} in {given.state}"
-            return Statement("never", text, content, state=state, these=(action,))
-        if given.better is None:
-            return self._share(place, given, said, *self._of_pair(place, given, state))
-        if self.problem.discount is None:
-            raise PlacedError(
-                place, "no action is better without rewards. Add some, and a discount."
-            )
-        these, those = (
-            (self._action(place, state, key, content[key]),) for key in ("better", "than")
+def _read(problem: Problem, place: Place, entry: object) -> Statement:
+    content = validated(StatementEntry, entry, place).model_dump(exclude_unset=True, mode="json")
+    if "never" in content:
+        state = number_of(problem, "state", (*place, "state"), content["state"])
+        action = action_in(problem, place, state, "never", content["never"])
+        text = "never take {never} in {state}".format_map(content)
+        return Statement("never", text, content, state, (action,))
+    form = content.keys() - {"confidence"}
+    kind = next(kind for kind in CLAIMS.values() if form in map(set, kind.forms))
+    found = kind.read(problem, place, content)
+    if found.chance is not None and found.confidence < found.chance - 1e-9:
+        raise PlacedError(
+            (*place, "confidence"),
+            f"“{found.text}” holds by chance with probability {found.chance:.6g}, so a confidence "
+            f"of {found.confidence:g} would count against it. Give a higher one, or a stronger "
+            "statement.",
         )
-        text = f"{given.better} is better than {given.than} in {given.state}"
-        return Statement("better", text, content, given.confidence or 1.0, state, these, those)
-
-    def _action(self, place: Place, state: int, key: str, label: str | None) -> int:
-        if label is None and self.problem.actions:
-            raise PlacedError(place, "the action is missing. Add it.")
-        action = 0 if label is None else self.actions.number((*place, key), label)
-        if not self.problem.mdp.possible[state, action]:
-            pair = self.problem.describe(state, action)
-            raise PlacedError((*place, key), f"{pair} has no transitions. Remove this statement.")
-        return action
-
-    def _of_shared_row(
-        self, place: Place, given: schema.Statement
-    ) -> tuple[str, list[int], list[int]]:
-        problem, names = self.problem, [row.name for row in self.problem.shared]
-        position = Names("shared row", names).number((*place, "shared"), str(given.shared))
-        outcomes = Names("outcome", problem.shared[position].outcomes)
-        members = problem.rows.members(problem.rows.count - len(names) + position).tolist()
-        chosen = members.pop(outcomes.number((*place, "outcome"), str(given.outcome)))
-        return f"P({given.shared}:{given.outcome})", [chosen], members
-
-    def _of_pair(
-        self, place: Place, given: schema.Statement, state: int
-    ) -> tuple[str, list[int], list[int]]:
-        mdp, action = self.problem.mdp, self._action(place, state, "action", given.action)
-        edges, pair = self.problem.edges_of(state, action), self.problem.describe(state, action)
-        if mdp.parameter[edges.start] == KNOWN:
-            raise PlacedError(
-                place, f"the row of {pair} is known. Remove this, or give it a prior."
-            )
-
-        def leading_to(key: str) -> list[int]:
-            label = getattr(given, key)
-            there = mdp.next_state[edges] == self.states.number((*place, key), label)
-            if not there.any():
-                message = (
-                    f"the problem calls {pair} -> {label} impossible. Allow it, or remove this."
-                )
-                raise PlacedError((*place, key), message)
-            return list(mdp.parameter[edges][there].tolist())
-
-        if given.likelier is not None:
-            text = f"{given.likelier} is likelier than {given.than} after {pair}"
-            return text, leading_to("likelier"), leading_to("than")
-        these = leading_to("next_state")
-        those = [i for i in mdp.parameter[edges].tolist() if i not in these]
-        return f"P({pair}->{given.next_state})", these, those
-
-    def _share(
-        self,
-        place: Place,
-        given: schema.Statement,
-        said: Mapping[str, Any],
-        text: str,
-        these: list[int],
-        those: list[int],
-    ) -> Statement:
-        low, high = given.between or (0.5, 1.0)
-        if not low < high <= 1 or high - low == 1:
-            raise PlacedError(
-                (*place, "between"),
-                "give two probabilities, the smaller first, other than 0 and 1.",
-            )
-        if not those:
-            raise PlacedError(place, f"{text} is 1 whatever the row is. Remove this statement.")
-        text += f" lies between {low:g} and {high:g}" if given.between else ""
-        found = Statement(
-            "share", text, **said, these=tuple(these), those=tuple(those), bounds=(low, high)
-        )
-        if not 1e-12 < found.chance < 1 - 1e-12:
-            raise PlacedError(place, "a flat row all but settles this. Say it in the row's prior.")
-        return found
+    return found

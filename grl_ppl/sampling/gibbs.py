@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from grl_ppl.arrays import Array, Floats, jax_key
-from grl_ppl.mdp.bellman import Optimum
-from grl_ppl.model.factors.opinions import PerState
+from grl_ppl.mdp.batches import verified
+from grl_ppl.model.joint import Model
 from grl_ppl.model.priors.dirichlet import can_underflow, log_draws
 from grl_ppl.model.priors.mixture import Mixture
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.world import Process, World
 from grl_ppl.progress import progress
 from grl_ppl.sampling.chains import Chains
 from grl_ppl.sampling.rows import Tilted
@@ -86,7 +87,7 @@ class _Stride:
             rate = (state.sweeps < WARM_UP) * 3 / jnp.sqrt(state.sweeps + 1.0)
             size = jnp.clip(state.size * jnp.exp(rate * (accepted - ACCEPTANCE)), 1, plan.states)
             theta = point.edges.values if point.edges.logs is None else point.edges.logs
-            theta = theta if plan.coupling.mdp.plain else theta[plan.edge_of]
+            theta = theta if plan.mdp.plain else theta[plan.edge_of]
             outputs = {"theta": theta, "optimum": point.optimum, "changed": changed}
             return _State(point, size, state.sweeps + 1, state.key), outputs
 
@@ -100,20 +101,19 @@ def _start(plan: Plan, theta: Rows, key: Array) -> _State:
 
 
 class Gibbs:
-    """Warmed-up chains, one for each (chain, D) of conjugate concentrations.
-
-    Where more than plain counts bears on the rows, each chain's candidates come from its `sources`.
-    """
+    """Warmed-up chains. Each takes its candidates from its own posterior without the tilt."""
 
     def __init__(
         self,
         problem: Problem,
-        coupling: PerState,
-        alphas: Floats,
+        model: Model,
+        rows: Sequence[Mixture | Tilted],
         rng: np.random.Generator,
-        sources: Sequence[Mixture | Tilted] = (),
     ) -> None:
-        plan, self._alphas = jax.device_put(Plan.of(problem, coupling)), alphas
+        plan, self._process = jax.device_put(Plan.of(problem, model)), Process.of(problem)
+        self._alphas = alphas = np.array([each.concentration.min(0) for each in rows])
+        plain = all(isinstance(each, Mixture) and len(each.concentration) == 1 for each in rows)
+        sources = () if plain else rows
         self._in_logs, self._sources = can_underflow(alphas), sources
         first = [source.log_draws(rng, 1)[0] for source in sources]
         self._length = int(np.clip(NUMBERS_IN_A_STRIDE // alphas.shape[1], 1, 2 * WARM_UP))
@@ -148,15 +148,17 @@ class Gibbs:
             return _Inputs(alpha, None)
         return _Inputs(alpha, self._streams[chain].standard_gamma(alpha + self._in_logs, shape))
 
-    def run(self, draws: int, spacing: int = 1) -> tuple[Rows, Optimum]:
-        """θ and its optimum, as (chain, draw, ...)."""
+    def run(self, draws: int, spacing: int = 1) -> World:
+        """(chain, draw) worlds, with their optimum."""
         thin = self.sweeps_per_draw * spacing
         # Slow rows need a longer warm-up than the pilot gave them.
         first = max(WARM_UP_IN_DRAWS * self.sweeps_per_draw - 2 * WARM_UP, 0) + thin - 1
         steps = range(first, first + draws * thin, thin)
         kept = self._chains.run(steps, self._feed, "Sampling", ["theta", "optimum"])
-        theta = kept["theta"]
-        return Rows(np.exp(theta), theta) if self._in_logs else Rows(theta, None), kept["optimum"]
+        theta, logs = (
+            (np.exp(kept["theta"]), kept["theta"]) if self._in_logs else (kept["theta"], None)
+        )
+        return World(self._process, theta, {}, logs, verified(self._process.mdp, kept["optimum"]))
 
 
 def feeds_from_host() -> bool:

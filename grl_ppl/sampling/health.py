@@ -1,7 +1,9 @@
-"""Whether chains can be trusted, by ArviZ's diagnostics."""
+"""Whether chains can be trusted, by ArviZ's diagnostics, and what to do if they cannot."""
 
+import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -12,7 +14,6 @@ from grl_ppl.parallel import in_threads
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
 ATTEMPTS = 4
-"""A check doubles its draws up to three times before it gives up."""
 
 
 def diagnose(name: str, draws: Floats, **options: Any) -> Floats:
@@ -63,3 +64,36 @@ class Health:
             f"{self.divergences} of the draws diverged": self.divergences > 0,
         }
         return [fault for fault, present in found.items() if present]
+
+    def shortfall(self, ess: float = LEAST_ESS) -> float:
+        """How many times as long the chains should be, to be healthy with this ESS."""
+        return max(ess / self.ess, 2) if self.faults or self.ess < ess else 1
+
+
+class Effort(NamedTuple):
+    """How hard a sampler tries."""
+
+    length: int = 1
+    """Chains are this many times as long, by more draws or by wider spacing."""
+    caution: int = 0
+    """NUTS takes shorter steps after each run that diverged."""
+
+
+def until_healthy[T](
+    run: Callable[[Effort], T], judge: Callable[[T], tuple[float, bool]], longest: int = 8
+) -> T:
+    """Run chains up to four times, until `judge` finds no shortfall and no divergence.
+
+    Each run is two to four times as long as the last, and at most `longest` times the first.
+    """
+    effort = Effort()
+    for _ in range(ATTEMPTS - 1):
+        result = run(effort)
+        shortfall, diverged = judge(result)
+        growth = 1 if shortfall <= 1 else math.ceil(np.clip(np.nan_to_num(shortfall), 2, 4))
+        harder = Effort(min(effort.length * growth, longest), effort.caution + diverged)
+        if harder == effort:
+            return result
+        effort = harder
+        del result  # These draws and the next may not fit in memory together.
+    return run(effort)

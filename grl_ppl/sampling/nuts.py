@@ -92,13 +92,16 @@ def run_nuts(
     thin: int = 1,
     attempt: int = 0,
     task: str = "Sampling by NUTS",
+    starts: Sequence[Any] | None = None,
 ) -> Run:
     """One chain for each of `arguments`, over z, a dict of arrays with `shapes`."""
     acceptance, arguments = np.float64(ACCEPTANCE[attempt]), jax.device_put(list(arguments))
     with progress("Compiling"):
-        points = [{n: rng.uniform(-2, 2, s) for n, s in shapes.items()} for _ in arguments]
+        points = starts or [
+            {n: rng.uniform(-2, 2, s) for n, s in shapes.items()} for _ in arguments
+        ]
         pairs = zip(arguments, points, strict=True)
-        starts = [_start(target, own, acceptance, z, jax_key(rng)) for own, z in pairs]
+        states = [_start(target, own, acceptance, z, jax_key(rng)) for own, z in pairs]
     kept = range(WARM_UP + thin - 1, WARM_UP + draws * thin, thin)
-    chains = Chains(_Stride(target), STRIDE, acceptance, starts)
+    chains = Chains(_Stride(target), STRIDE, acceptance, states)
     return Run(**chains.run(kept, arguments.__getitem__, task, ["draws", "stats"]))

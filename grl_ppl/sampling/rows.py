@@ -32,7 +32,9 @@ class _Proposal:
     def offers(self, rng: np.random.Generator, n: int) -> tuple[Floats, Floats]:
         """Draws of the row's log θ, and the log probability of keeping each."""
         logs = self.row.log_draws(rng, n)
-        return logs, (self.about.log_terms(logs) - self.about.log_bounds).sum(-1)
+        return logs, (self.about.log_factors(self.about.inside(logs)) - self.about.log_bounds).sum(
+            -1
+        )
 
     def acceptance(self, rng: np.random.Generator) -> float:
         """The share that are kept."""
@@ -76,7 +78,8 @@ class _Aimed(_Proposal):
         for side in 0, 1:
             logs[:, about.entries[about.sides.index == 2 * i + side]] += moves[:, [side]]
         envelope = np.logaddexp(log_floor, log_scale + new @ powers)
-        return logs, about.log_terms(logs).sum(-1) - np.delete(about.log_bounds, i).sum() - envelope
+        terms = about.log_factors(about.inside(logs))
+        return logs, terms.sum(-1) - np.delete(about.log_bounds, i).sum() - envelope
 
 
 def _proposal(row: Mixture, about: Shares, rng: np.random.Generator) -> tuple[_Proposal, float]:

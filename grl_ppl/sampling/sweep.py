@@ -1,4 +1,4 @@
-"""One sweep of Metropolis-within-Gibbs on p(θ) ∝ Dir(θ; α + N) · w(θ), for the `per_state` tilt.
+"""One sweep of Metropolis-within-Gibbs on p(θ) ∝ Dir(θ; α + N) · w(θ), for a tilt that reads Q*.
 
 Every candidate row is a draw from the conjugate posterior, so only the tilt decides. A sweep visits
 the states in consecutive *batches*, and a batch's move has two stages:
@@ -15,7 +15,7 @@ the states in consecutive *batches*, and a batch's move has two stages:
 
 The path runs through the actions in a random direction, so that its reverse is equally likely. A
 row that many states share does not fit stage 1, and gets plain Metropolis steps of its own.
-Statements that compare actions are part of w, and so enter at stage 2.
+Statements about actions and values are part of w, and so enter at stage 2.
 """
 
 from dataclasses import dataclass, field, replace
@@ -28,10 +28,13 @@ import numpy as np
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.mdp.bellman import Optimum, head_start, improved, policy_iteration, search
 from grl_ppl.mdp.groups import Groups
-from grl_ppl.mdp.layout import KNOWN
-from grl_ppl.model.factors.opinions import PerState
+from grl_ppl.mdp.layout import KNOWN, Layout
+from grl_ppl.model.factor import Factor
+from grl_ppl.model.factors.opinions import Opinions
+from grl_ppl.model.joint import Model, log_weight
 from grl_ppl.model.priors.chart import lowest_log
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.world import Process, World
 
 LEAST_BATCHES = 8
 ACCEPTANCE = 0.65
@@ -43,7 +46,11 @@ ACCEPTANCE = 0.65
 class Plan:
     """What all the chains on one problem have in common."""
 
-    coupling: PerState
+    mdp: Layout
+    opinions: Opinions
+    """They guide stage 1."""
+    factors: tuple[Factor, ...]
+    """The tilt: all that read the optimum."""
     rows: Groups
     own: Array
     """(S, A) whether the pair has an unknown row of its own."""
@@ -57,7 +64,7 @@ class Plan:
     """The size of the window that holds any batch."""
 
     @classmethod
-    def of(cls, problem: Problem, coupling: PerState) -> Self:
+    def of(cls, problem: Problem, model: Model) -> Self:
         """Lay out the batches."""
         mdp, unknown = problem.mdp, problem.mdp.parameter != KNOWN
         own = mdp.sum_by_pair(unknown & (mdp.parameter < problem.first_shared)) > 0
@@ -66,9 +73,13 @@ class Plan:
         states, starts = -(-len(own) // LEAST_BATCHES), mdp.first_edge[:: mdp.shape[1]]
         edges = int((starts[states:] - starts[:-states]).max())
         edge_row = np.where(unknown, problem.rows.index[mdp.parameter], -1)
-        return cls(
-            coupling, problem.rows, own, edge_row, edge_of, len(problem.shared), states, edges
-        )
+        none = Opinions(problem.available, np.full(len(own), np.inf), problem.mean_opinions)
+        tilt = model.process.mdp, model.find(Opinions) or none, model.reading("optimum")
+        return cls(*tilt, problem.rows, own, edge_row, edge_of, len(problem.shared), states, edges)
+
+    def log_tilt(self, optimum: Optimum) -> Array:
+        """Log w, less a constant."""
+        return log_weight(self.factors, World(Process(self.mdp), None, solved=optimum))
 
 
 class Rows(NamedTuple):
@@ -103,16 +114,16 @@ class Noise(NamedTuple):
 
 
 def _on_edges(plan: Plan, rows: Rows) -> Rows:
-    mdp = plan.coupling.mdp
+    mdp = plan.mdp
     logs = None if rows.logs is None else rows.logs[mdp.parameter]
     return Rows(mdp.probabilities(rows.values), logs)
 
 
 def point_at(plan: Plan, theta: Rows) -> Point:
     """Solve for a θ (D,)."""
-    mdp, edges = plan.coupling.mdp, _on_edges(plan, theta)
+    mdp, edges = plan.mdp, _on_edges(plan, theta)
     optimum = search(mdp, theta.values)
-    return Point(edges, mdp.rewards(edges.values), optimum, plan.coupling.log_tilt_at(optimum.q))
+    return Point(edges, mdp.rewards(edges.values), optimum, plan.log_tilt(optimum))
 
 
 def _choose(accept: Array, new: Any, old: Any) -> Any:
@@ -127,18 +138,17 @@ def _paste(array: Array, part: Array, start: Array) -> Array:
     return jax.lax.dynamic_update_slice_in_dim(array, part, start, 0)
 
 
-def _window(plan: Plan, first: Array, edge: Array) -> PerState:
-    """The coupling of `plan.states` states. Edges of other states fall outside its sums."""
-    coupling, mdp = plan.coupling, plan.coupling.mdp
+def _window(plan: Plan, first: Array, edge: Array) -> tuple[Layout, Opinions]:
+    """The layout and the opinions of `plan.states` states. Other edges fall outside its sums."""
+    mdp = plan.mdp
     by_edge = "state", "action", "next_state", "parameter", "reward"
     parts = {name: _cut(getattr(mdp, name), edge, plan.edges) for name in by_edge}
     parts["state"] -= first
-    available, pair_reward, temperature, opinion = jax.tree.map(
-        lambda array: _cut(array, first, plan.states),
-        (mdp.available, mdp.pair_reward, coupling.temperature, coupling.opinion),
+    opinions, pair_reward = jax.tree.map(
+        lambda array: _cut(array, first, plan.states), (plan.opinions, mdp.pair_reward)
     )
-    window = replace(mdp, **parts, available=available, pair_reward=pair_reward, full=False)
-    return replace(coupling, mdp=window, temperature=temperature, opinion=opinion)
+    local = replace(mdp, **parts, available=opinions.available, pair_reward=pair_reward, full=False)
+    return local, opinions
 
 
 def _held(options: Array, held: Array) -> Array:
@@ -158,18 +168,18 @@ class _Path(NamedTuple):
     taken: Array
 
 
-def _odds(window: PerState, q: Array) -> Array:
+def _odds(window: Opinions, q: Array) -> Array:
     """Q (K + 1, states, A) -> each option's exp(Q / t), up to a factor for each state.
 
     The floor keeps their sums above 0. It can only change which paths stage 1 proposes.
     """
-    available = window.mdp.available
+    available = window.available
     top = jnp.where(available, q, -jnp.inf).max((0, 2))[:, None]
     logits = jnp.where(available, q - top, 0) / window.temperature[:, None]
     return available * jnp.exp(jnp.maximum(logits, lowest_log(logits)))
 
 
-def _gain(window: PerState, odds: Array, before: Array, offered: Array) -> Array:
+def _gain(window: Opinions, odds: Array, before: Array, offered: Array) -> Array:
     """The factor by which each state's term of the tilt, Σ_a σ · m̄, changes."""
     held = _held(odds, jnp.stack([before, offered]))
     terms = (held * window.opinion).sum(-1) / held.sum(-1)
@@ -177,7 +187,7 @@ def _gain(window: PerState, odds: Array, before: Array, offered: Array) -> Array
 
 
 def _walk(
-    window: PerState, odds: Array, moving: Array, uniforms: Array, backward: Array
+    window: Opinions, odds: Array, moving: Array, uniforms: Array, backward: Array
 ) -> tuple[Array, _Path, Array]:
     """Stage 1. Returns the option that each pair ends with, the path, and each step's gain."""
     actions = moving.shape[1]
@@ -208,11 +218,11 @@ def _move_batch(
     plan: Plan, point: Point, noise: Noise, start: Array, size: Array
 ) -> tuple[Point, Array, Array]:
     """Move `size` states from `start`. Also returns which pairs changed, and P(acceptance)."""
-    mdp, (states, actions) = plan.coupling.mdp, plan.own.shape
+    mdp, (states, actions) = plan.mdp, plan.own.shape
     first = jnp.minimum(start, states - plan.states)
     edge = jnp.minimum(mdp.first_edge[first * actions], len(mdp.state) - plan.edges)
-    window = _window(plan, first, edge)
-    local, offset = window.mdp, first + jnp.arange(plan.states) - start
+    local, window = _window(plan, first, edge)
+    offset = first + jnp.arange(plan.states) - start
     moving = _cut(plan.own, first, plan.states) & ((offset >= 0) & (offset < size))[:, None]
 
     def with_candidates(now: Array, candidates: Array) -> Array:
@@ -242,7 +252,7 @@ def _move_batch(
     guess = head_start(mdp, old._replace(q=frozen))
     new = policy_iteration(mdp, probability, all_rewards, guess, stale)
 
-    log_tilt = plan.coupling.log_tilt_at(new.q)
+    log_tilt = plan.log_tilt(new)
     backward = _gain(window, _odds(window, q_under(new.value)), path.before, path.offered)
     ratio = log_tilt - point.log_tilt + _log_path_ratio(path.taken, gain, backward)
     accept = jnp.log(uniform) < ratio
@@ -259,12 +269,12 @@ def _move_shared(
     plan: Plan, point: Point, noise: Noise, row: Array, k: Array
 ) -> tuple[Point, Array]:
     """Offer candidate k to one shared row."""
-    mdp, here = plan.coupling.mdp, plan.edge_row == plan.rows.count - plan.shared_rows + row
+    mdp, here = plan.mdp, plan.edge_row == plan.rows.count - plan.shared_rows + row
     offer = _on_edges(plan, jax.tree.map(lambda rows: rows[k], noise.candidates))
     edges: Rows = _choose(here, offer, point.edges)
     rewards = mdp.rewards(edges.values)
     new = policy_iteration(mdp, edges.values, rewards, point.optimum)
-    proposal = Point(edges, rewards, new, plan.coupling.log_tilt_at(new.q))
+    proposal = Point(edges, rewards, new, plan.log_tilt(new))
     accept = jnp.log(noise.shared[k, row]) < proposal.log_tilt - point.log_tilt
     return _choose(accept, proposal, point), accept
 

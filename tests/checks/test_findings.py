@@ -5,7 +5,7 @@ import oracles
 import pytest
 
 import grl_ppl as grl
-from grl_ppl.checks.fit import Yardstick
+from grl_ppl.checks.fit import Reference
 from grl_ppl.model.counts import as_counts
 from grl_ppl.sampling.draws import draw
 from inference.fit_quality import chain_with_right_expert
@@ -47,7 +47,7 @@ def test_chain_with_a_right_expert():
 def test_few_draws_do_not_earn_close(two_state):
     rng = np.random.default_rng(0)
     few = draw(two_state.counts, rng, chains=4, draws=400)
-    assert Yardstick(few).measure(grl.fit(two_state, two_state.counts), rng).grade == "unmeasured"
+    assert Reference(few).measure(grl.fit(two_state, two_state.counts), rng).grade == "unmeasured"
 
 
 @pytest.mark.usefixtures("float64")
@@ -60,11 +60,11 @@ def test_the_fit_check_measures_unknown_rewards():
     mean = (0.9 - 0.1) / np.sqrt(np.pi)
     sd, allowed = np.sqrt(1 - mean**2), oracles.Z / np.sqrt(exact.health.ess)
 
-    ignoring = Yardstick(exact).measure(grl.Belief.conjugate(counts), rng)
+    ignoring = Reference(exact).measure(grl.Belief.conjugate(counts), rng)
     assert ignoring.grade == "rough"
     assert ignoring.mean_error == pytest.approx(mean / sd, abs=allowed)
     assert ignoring.sd_error == pytest.approx(1 / sd - 1, abs=allowed)
-    assert Yardstick(exact).measure(grl.fit(problem), rng).mean_error < 2 * allowed
+    assert Reference(exact).measure(grl.fit(problem), rng).mean_error < 2 * allowed
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from grl_ppl.errors import InputError, listing
 from grl_ppl.io.files import as_path
 from grl_ppl.io.from_dict import from_dict
 from grl_ppl.io.saved import SavedFile
-from grl_ppl.io.to_dict import differences
+from grl_ppl.io.problem import completed
+from grl_ppl.io.to_dict import differences, to_dict
 from grl_ppl.model.caveats import caveats
 from grl_ppl.model.problem import Problem
 
@@ -38,7 +39,7 @@ class Policy:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file. A failure leaves any earlier file at `path` as it was."""
-        text = json.dumps(self.problem.to_dict()).encode()
+        text = json.dumps(to_dict(self.problem)).encode()
         dataset = self.tables.assign(problem=("byte", np.frombuffer(text, np.uint8)))
         dataset.attrs = {"name": self.problem.name, "method": self.method}
         _FILE.save(dataset.assign_attrs(value=self.value, value_se=self.value_se), as_path(path))
@@ -88,7 +89,8 @@ def _controller_fits(tables: xr.Dataset, problem: Problem) -> bool:
 
 def _policy(dataset: xr.Dataset) -> Policy:
     attrs, tables = dataset.attrs, dataset.drop_vars("problem").drop_attrs()
-    problem = from_dict(json.loads(dataset["problem"].to_numpy().tobytes()), None, attrs["name"])
+    content = json.loads(dataset["problem"].to_numpy().tobytes())
+    problem = completed(from_dict(content, None, attrs["name"]))
     fits = {"beetle": _beetle_fits, "controller": _controller_fits}[attrs["method"]]
     if not (fits(tables, problem) and all(np.isfinite(table).all() for table in tables.values())):
         raise ValueError("the tables do not describe a policy for this problem")

@@ -77,7 +77,7 @@ def joint_belief(problem: Problem, rng: np.random.Generator, settings: Settings)
             "row, rewards, and a state with a choice of actions. Use the method 'em'."
         )
     parts: tuple[Floats, Floats, Floats, float]
-    if problem.has_expert:
+    if problem.advised.any():
         parts = construct_joint(_grid(problem, rng, settings), settings.threshold)
     else:
         # P̄(π) is flat, so the product of the priors meets every constraint at every point.

@@ -3,7 +3,9 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
 
 from grl_ppl.arrays import generator, in_float64
 from grl_ppl.beliefs.belief import Belief
@@ -11,9 +13,13 @@ from grl_ppl.beliefs.fitting.constrained import Settings, joint_belief, marginal
 from grl_ppl.beliefs.fitting.em import fit_em
 from grl_ppl.errors import InputError, unknown
 from grl_ppl.model.counts import Counts, CountsLike, as_counts
+from grl_ppl.model.priors.dirichlet import expected_logs
 from grl_ppl.model.problem import Problem
-from grl_ppl.sampling.draws import LEAST_DRAWS, affordable, draw, draw_until_healthy, pooled
+from grl_ppl.model.registry import beyond_the_thesis, is_conjugate
+from grl_ppl.sampling.draws import Draws, pooled
+from grl_ppl.sampling.given import Posterior, given_draws
 from grl_ppl.sampling.health import Health
+from grl_ppl.sampling.samplers import LEAST_DRAWS, affordable, draw, draw_until_healthy, needs_nuts
 
 FitMethod = Literal["em", "marginal", "joint"]
 
@@ -27,6 +33,14 @@ OPTIONS = {
 }
 
 
+class Fitted(NamedTuple):
+    """A belief, the health of the chains behind it if that was judged, and some of their draws."""
+
+    belief: Belief
+    health: Health | None = None
+    some_draws: Draws | None = None
+
+
 @in_float64
 def fit(
     problem: Problem,
@@ -34,6 +48,7 @@ def fit(
     method: FitMethod = "em",
     seed: int = 0,
     *,
+    posterior: Posterior | None = None,
     models: int | None = None,
     policies: int | None = None,
     temperature: float | None = None,
@@ -52,6 +67,7 @@ def fit(
             constructions, for small problems: each is built from the priors and then updated by
             the counts. `joint` gives a `JointBelief`. The options below are for these two.
         seed: the same seed gives the same result.
+        posterior: what `sample` returned, or a NumPyro run of `model`, to fit instead of sampling.
         models: K, the number of sampled transition models; 100.
         policies: K', the number of sampled policies; 100.
         temperature: t, for `marginal`; 500, whatever the problem's own temperature.
@@ -61,16 +77,22 @@ def fit(
     values = models, policies, temperature, threshold, force
     named = zip(OPTIONS["marginal"], values, strict=True)
     options = {name: value for name, value in named if value is not None}
-    belief, health = fit_with_health(as_counts(problem, counts), method, seed, options)
+    seen = as_counts(problem, counts)
+    draws = None if posterior is None else given_draws(posterior, seen)
+    belief, health, _ = fit_with_health(seen, method, seed, options, draws)
     if health and health.faults:
         warnings.warn(f"Do not rely on this belief: {'; '.join(health.faults)}.", stacklevel=3)
     return belief
 
 
 def fit_with_health(
-    counts: Counts, method: FitMethod, seed: int, options: Mapping[str, Any] | None = None
-) -> tuple[Belief, Health | None]:
-    """The belief, and the health of the chains behind it if it was judged."""
+    counts: Counts,
+    method: FitMethod,
+    seed: int,
+    options: Mapping[str, Any] | None = None,
+    draws: Draws | None = None,
+) -> Fitted:
+    """`draws` of the posterior spare the sampling."""
     if method not in get_args(FitMethod):
         raise InputError(f"method: {unknown('method', str(method), get_args(FitMethod))}")
     for name in options or ():
@@ -78,22 +100,27 @@ def fit_with_health(
             raise InputError(f"{name}: the method {method!r} has no such option. Leave it out.")
     problem, settings = counts.problem, Settings(**options or {})
     rng, conjugate = generator(seed, "fit"), Belief.conjugate(counts)
-    if method != "em" and (beyond := problem.beyond_the_thesis):
+    if method != "em" and (beyond := beyond_the_thesis(problem)):
         raise InputError(f"method: {method!r} cannot take {beyond} into account. Use 'em'.")
     if method == "joint":
-        return joint_belief(problem, rng, settings).update(counts), None
-    if problem.is_conjugate:
-        return conjugate, None
+        return Fitted(joint_belief(problem, rng, settings).update(counts))
+    if is_conjugate(problem):
+        return Fitted(conjugate)
     if method == "marginal":
-        return marginal_belief(problem, rng, settings).update(counts), None
-    if affordable(problem, DRAWS) > LEAST_DRAWS:
-        by_nuts = problem.has_choices or (problem.unknown_rewards and problem.values_tilt)
-        draws = draw_until_healthy(counts, rng, draws=DRAWS_BY_NUTS if by_nuts else DRAWS)
-        health = draws.health
-    else:  # Healthy chains would take many times as long, and still be too short for a close fit.
+        return Fitted(marginal_belief(problem, rng, settings).update(counts))
+    if draws is None and affordable(problem, DRAWS) <= LEAST_DRAWS:
+        # Healthy chains would take many times as long, and still be too short for a close fit.
         draws, health = draw(counts, rng, chains=4, draws=DRAWS_WHEN_HUGE), None
-    mixture = replace(conjugate.settled, concentration=conjugate.mixture.nearest_dirichlet()[None])
-    if len(problem.prior):
-        mixture = fit_em(mixture, pooled(draws.log_theta))
+    else:
+        length = DRAWS_BY_NUTS if needs_nuts(problem) and beyond_the_thesis(problem) else DRAWS
+        draws = draws or draw_until_healthy(counts, rng, draws=length)
+        health = draws.health
+    anchor, logs = conjugate.mixture.nearest_dirichlet(), pooled(draws.logs())
+    if problem.own_prior:  # What it fixes, no component may move.
+        logs = np.where(draws.unresolved, expected_logs(problem.rows, anchor), logs)
+    mixture = replace(conjugate.settled, concentration=anchor[None])
+    mixture = fit_em(mixture, logs) if len(problem.prior) else mixture
     rewards = conjugate.rewards and conjugate.rewards.matched(pooled(draws.rho))
-    return Belief(mixture, counts, method, rewards=rewards), health
+    step = max(draws.theta.shape[1] // 500, 1, draws.theta.size // 2_000_000)
+    some = Draws(counts, draws.worlds.map(lambda a: a[:, ::step].copy()), draws.sampler)
+    return Fitted(Belief(mixture, counts, method, rewards=rewards), health, some)

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 from grl_ppl.checks.findings import Findings, Inference
 from grl_ppl.checks.summary import knowledge_plots, posterior_plots
 from grl_ppl.checks.summary.plots import plot_chains
+from grl_ppl.model.registry import expert_matters
 from grl_ppl.report.data import Data
 from grl_ppl.report.result import Captioned
 
@@ -14,7 +15,7 @@ MOST_STACKED = 120
 
 def _decisions(inference: Inference, data: Data) -> Captioned:
     problem, most = inference.draws.problem, posterior_plots.MOST_STATES
-    if not inference.draws.coupling or not (count := len(posterior_plots.with_a_choice(problem))):
+    if not problem.has_decisions or not (count := len(posterior_plots.with_a_choice(problem))):
         return
     yield (
         "How sure each recommendation is."
@@ -31,7 +32,7 @@ def _decisions(inference: Inference, data: Data) -> Captioned:
 def _which(inference: Inference, count: int, shown: Figure) -> str:
     """A sentence, if only some of `count` parameters have a panel."""
     panels = len(shown.axes)
-    tilted = not inference.draws.problem.is_conjugate
+    tilted = expert_matters(inference.draws.problem)
     which = f"the {panels} that the expert moves most" if tilted else f"the first {panels}"
     return f" Of {count:,}, these are {which}." * (count > panels)
 
@@ -74,7 +75,7 @@ def report_plots(findings: Findings, data: Data) -> Captioned:
             "the same prior and log. These are the parameters that agree least.",
             findings.update_check.plot(4),
         )
-    if draws.sample.sampler != "direct":
+    if draws.sampler != "direct":
         traces, ranks = plot_chains(draws)
         yield "The start of each chain, for the slowest parameters. Chains should overlap.", traces
         yield "Each chain's ranks among all draws. A tiny p-value means that chains differ.", ranks

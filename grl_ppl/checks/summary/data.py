@@ -13,11 +13,14 @@ from grl_ppl.checks.summary.knowledge_data import about_knowledge, belief_reward
 from grl_ppl.mdp.undiscounted import repeats_rewards
 from grl_ppl.model.caveats import caveats
 from grl_ppl.model.counts import Counts
+from grl_ppl.model.factors.own import own_code
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.registry import is_conjugate
 from grl_ppl.report.data import Data, about_log, plain
 from grl_ppl.sampling.draws import Draws, pooled
 from grl_ppl.sampling.health import Health
 from grl_ppl.sampling.importance import has_unreliable_mean
+from grl_ppl.sampling.tree import temperature_of
 
 
 def _parameters(problem: Problem, **columns: Floats) -> list[Data]:
@@ -30,10 +33,11 @@ def _parameters(problem: Problem, **columns: Floats) -> list[Data]:
     ]
 
 
-def _posterior_parameters(draws: Draws) -> list[Data]:
+def _posterior_parameters(inference: Inference) -> list[Data]:
+    draws = inference.draws
     problem, belief = draws.problem, Belief.conjugate(draws.counts)
     conjugate = belief.mixture
-    if problem.is_conjugate and belief.ambiguous is None:
+    if is_conjugate(problem) and belief.ambiguous is None:
         alpha = conjugate.concentration[0]
         others = problem.rows.others(alpha)
         mean, sd = conjugate.mean(), conjugate.std()
@@ -43,6 +47,10 @@ def _posterior_parameters(draws: Draws) -> list[Data]:
         exact = conjugate.mean(), conjugate.std()
         mean, sd = exact if belief.exact else draws.moments
         low, high = np.quantile(theta, [0.05, 0.95], axis=0)
+    closed = not own_code(problem)
+    plain_mean, plain_sd = (
+        (conjugate.mean(), conjugate.std()) if closed else inference.without_expert.moments
+    )
     return _parameters(
         problem,
         count=draws.counts.by_parameter,
@@ -50,9 +58,22 @@ def _posterior_parameters(draws: Draws) -> list[Data]:
         sd=sd,
         q05=low,
         q95=high,
-        mean_without_expert=conjugate.mean(),
-        sd_without_expert=conjugate.std(),
+        mean_without_expert=plain_mean,
+        sd_without_expert=plain_sd,
     )
+
+
+def _own_sites(draws: Draws) -> list[Data]:
+    found = []
+    for name, site in draws.own_sites.items():
+        values = pooled(site).astype(float)
+        figures = values.mean(0), values.std(0), *np.quantile(values, [0.05, 0.95], axis=0)
+        for at in np.ndindex(values.shape[1:]):
+            entry = dict(
+                zip(("mean", "sd", "q05", "q95"), (each[at] for each in figures), strict=True)
+            )
+            found.append({"name": f"{name}{list(at) or ''}"} | entry)
+    return found
 
 
 def _states(inference: Inference) -> list[Data]:
@@ -132,10 +153,11 @@ def inference_data(inference: Inference) -> Data:
         "verdict": "inconclusive" if draws.health.faults else "pass",
         "problem": about_problem(draws.counts),
         "seed": inference.seed,
-        "temperature": draws.coupling.temperature if draws.coupling else None,
-        "sampler": draws.sample.sampler,
+        "temperature": temperature_of(draws.counts),
+        "sampler": draws.sampler,
         "health": {"posterior": draws.health.to_dict()},
-        "parameters": _posterior_parameters(draws),
+        "sites": _own_sites(draws),
+        "parameters": _posterior_parameters(inference),
         "states": _states(inference),
         "value_notes": caveats(draws.problem),
         "expert_evidence": inference.expert.evidence.sum() if inference.expert else 0.0,

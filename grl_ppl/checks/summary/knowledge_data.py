@@ -9,8 +9,11 @@ from grl_ppl.checks.asking import ranked_questions
 from grl_ppl.checks.conflicts import Answer, Conflict, judge
 from grl_ppl.checks.findings import Inference
 from grl_ppl.model.counts import Counts
+from grl_ppl.model.factors.own import own_code
 from grl_ppl.model.priors.rewards import Rewards
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.registry import is_conjugate
+from grl_ppl.model.statements import CLAIMS
 from grl_ppl.sampling.draws import pooled
 
 type Data = dict[str, Any]
@@ -26,7 +29,8 @@ def about_knowledge(counts: Counts) -> Data:
         "ambiguous_seen": 0 if ambiguous is None else ambiguous.sum(),
         "statements": len(problem.statements),
         "choices": problem.choices.counts.sum() if problem.choices else 0,
-        "tilted": not problem.is_conjugate,
+        "tilted": not is_conjugate(problem),
+        "own_code": own_code(problem),
         "dropped": problem.dropped,
     }
 
@@ -48,10 +52,11 @@ def _rewards(inference: Inference) -> list[Data]:
     if problem.unknown_rewards is None:
         return []
     rho, plain = pooled(draws.rho), problem.unknown_rewards.update(draws.counts.rewards)
-    tilted = problem.values_tilt or problem.has_choices
-    mean, sd = (rho.mean(0), rho.std(0)) if tilted else (plain.mean, plain.std)
+    mean, sd = (plain.mean, plain.std) if draws.sampler == "direct" else (rho.mean(0), rho.std(0))
     low, high = np.quantile(rho, [0.05, 0.95], axis=0)
-    without = {"mean_without_expert": plain.mean, "sd_without_expert": plain.std}
+    other = pooled(inference.without_expert.rho)
+    before = (other.mean(0), other.std(0)) if own_code(problem) else (plain.mean, plain.std)
+    without = dict(zip(("mean_without_expert", "sd_without_expert"), before, strict=True))
     return _named(problem, mean=mean, sd=sd, q05=low, q95=high, **without)
 
 
@@ -73,8 +78,9 @@ def _statements(inference: Inference) -> list[Data]:
 
 def _conflict(problem: Problem, conflict: Conflict, answers: tuple[Answer, Answer | None]) -> Data:
     def said(answer: Answer) -> Data:
-        if answer.p_best is None:
-            return {"share": answer.share}
+        if answer.p_best is None and conflict.statement:
+            return {str(CLAIMS[conflict.statement.kind].measure): answer.size}
+        assert answer.p_best is not None
         offered = np.flatnonzero(problem.permitted[conflict.state])
         p_best = {problem.actions[a]: answer.p_best[a] for a in offered}
         return {"action": problem.actions[answer.p_best.argmax()], "p_best": p_best}
@@ -97,7 +103,7 @@ def _choices(inference: Inference) -> Data | None:
         return None
     low, median, high = np.quantile(found.scale, [0.05, 0.5, 0.95])
     return {
-        "scale": {"inferred": problem.infers_scale, "median": median, "q05": low, "q95": high},
+        "scale": {"inferred": len(found.scale) > 1, "median": median, "q05": low, "q95": high},
         "best_share": found.best_share,
         "best_share_by_chance": found.best_share_by_chance,
         "explained": found.explained,
@@ -112,7 +118,7 @@ def _choices(inference: Inference) -> Data | None:
 def knowledge_data(inference: Inference) -> Data:
     """Their keys in a summary."""
     draws, problem, ask = inference.draws, inference.draws.problem, []
-    if draws.coupling:
+    if problem.has_decisions:
         labels = problem.states, problem.actions
         ask = ranked_questions(pooled(draws.optimum.q), problem.available, *labels).to_dict(
             "records"

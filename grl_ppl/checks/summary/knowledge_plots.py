@@ -10,6 +10,7 @@ from grl_ppl.checks.findings import Inference
 from grl_ppl.checks.rationality import Rationality
 from grl_ppl.checks.summary.posterior_plots import MOST_PANELS
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.registry import expert_matters
 from grl_ppl.sampling.draws import pooled
 
 MOST_ACTIONS = 6
@@ -27,7 +28,7 @@ def plot_rewards(inference: Inference) -> Figure:
         comparable = plain[:, i].std() < 5 * rho[:, i].std()
         bins = figures.shared_bins(rho[:, i], *[plain[:, i]] * int(comparable))
         middles = figures.histogram(axes, rho[:, i], bins, "exact posterior")
-        if not problem.is_conjugate:
+        if expert_matters(problem):
             heights = figures.density(plain[:, i], bins)
             axes.plot(middles, heights, "--", color=figures.ORANGE, label="without the expert")
     figures.legend_above(figure, panels[0])

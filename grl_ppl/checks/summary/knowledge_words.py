@@ -17,6 +17,8 @@ def also_known(problem: Data) -> Iterator[str]:
     }
     if parts := [counted(problem[key], noun) for key, noun in nouns.items() if problem.get(key)]:
         yield f"Also {', '.join(parts)}."
+    if code := problem.get("own_code"):
+        yield f"It has your own {listing(code)}."
     if seen := problem.get("ambiguous_seen"):
         yield (
             f"Several outcomes explain {seen:,.0f} of the transitions. They are in the posterior, "
@@ -38,6 +40,16 @@ def about_rewards(data: Data, most: int) -> Iterator[Section]:
     header = ["name", "mean", "sd", "5%", "95%"][: 1 + len(keys)]
     cut = part_shown(rows, rewards, "first", saved_in(data, "rewards.csv"))
     yield Section(title, cut, header, rows)
+
+
+def about_sites(data: Data, most: int) -> Iterator[Section]:
+    """The moments of the sites in the user's own code."""
+    if sites := data.get("sites"):
+        keys = "mean", "sd", "q05", "q95"
+        finite = [each for each in sites if each["sd"] is not None]
+        rows = [[s["name"], *rounded(s["sd"], *(s[key] for key in keys))] for s in finite[:most]]
+        cut = part_shown(rows, sites, "first", "summary.json")
+        yield Section("Your own sites", cut, ["name", "mean", "sd", "5%", "95%"], rows)
 
 
 def about_statements(data: Data, most: int) -> Iterator[Section]:
@@ -64,8 +76,8 @@ def about_statements(data: Data, most: int) -> Iterator[Section]:
 def _answer(answer: Data | None) -> str:
     if answer is None:
         return "not computed"
-    if "share" in answer:
-        return f"share {answer['share']:.3g}"
+    if "action" not in answer:
+        return ", ".join(f"{measure} {size:.3g}" for measure, size in answer.items())
     return f"{answer['action']} ({chance(answer['p_best'][answer['action']])})"
 
 

@@ -22,11 +22,12 @@ LEAST_RANKED = 50
 
 
 def _slowest(draws: Draws) -> tuple[list[str], Floats]:
-    rows, order = draws.problem.rows, draws.sample.slow_rows
+    rows, order = draws.problem.rows, draws.slow_rows
     slow = np.arange(rows.count) if order is None else order
     candidates = np.flatnonzero(np.isin(rows.index, slow[:40]))[:200]
     ess = np.full(len(rows.index), np.inf)
     ess[candidates] = diagnose("ess", draws.logs(candidates))
+    ess = np.where(np.isnan(ess) | (draws.unresolved & bool(draws.problem.own_prior)), np.inf, ess)
     chosen, labels = most_telling(draws.problem, -ess, 4)
     return labels, draws.theta[..., chosen]
 

@@ -8,8 +8,10 @@ from grl_ppl import figures
 from grl_ppl.arrays import Floats, Ints
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.checks.findings import Findings, Inference
+from grl_ppl.model.factors.own import own_code
 from grl_ppl.model.priors.mixture import Mixture
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.registry import expert_matters
 from grl_ppl.sampling.draws import pooled
 
 MOST_PANELS = 8
@@ -38,9 +40,11 @@ def plot_belief(findings: Findings) -> Figure:
     """The exact posterior's draws, under the belief and the posterior without the expert."""
     draws = findings.inference.draws
     theta, conjugate = pooled(draws.theta), Belief.conjugate(draws.counts).mixture
-    moved = np.abs(theta.mean(0) - conjugate.mean()) / conjugate.std()
-    tilted = not draws.problem.is_conjugate
-    chosen, titles = most_telling(draws.problem, moved * tilted, MOST_PANELS)
+    without, tilted = findings.inference.without_expert, expert_matters(draws.problem)
+    mean, sd = without.moments
+    moved = np.abs(theta.mean(0) - mean) / np.maximum(sd, 1e-150) * tilted
+    fixed = draws.unresolved & bool(draws.problem.own_prior)
+    chosen, titles = most_telling(draws.problem, np.where(fixed, -1, moved), MOST_PANELS)
     figure, panels = figures.panels(titles)
     for axes, i in zip(panels, chosen, strict=True):
         bins = figures.shared_bins(theta[:, i], findings.inference.without_expert.theta[..., i])
@@ -49,6 +53,8 @@ def plot_belief(findings: Findings) -> Figure:
         axes.plot(middles, belief, color=figures.BLUE, label="closed-form belief")
         if tilted:
             plain = _marginal(conjugate, i, bins)
+            if own_code(draws.problem):
+                plain = figures.density(pooled(without.theta)[:, i], bins)
             axes.plot(middles, plain, "--", color=figures.ORANGE, label="without the expert")
     figure.supxlabel("probability", size=9)
     figures.legend_above(figure, panels[0])
@@ -63,7 +69,7 @@ def with_a_choice(problem: Problem) -> Ints:
 def _p_best(inference: Inference) -> dict[str, Floats]:
     """(S, A) in the exact posterior and, if that differs, without the expert."""
     both = {"exact posterior": inference.draws, "without the expert": inference.without_expert}
-    shown = list(both.items())[: 1 if inference.draws.problem.is_conjugate else 2]
+    shown = list(both.items())[: 1 + expert_matters(inference.draws.problem)]
     return {name: draws.best.mean((0, 1)) for name, draws in shown}
 
 

@@ -107,7 +107,8 @@ def _lead(p_best: dict[str, float], over: str) -> float:
 def about_expert(data: Data, most: int) -> Iterator[Section]:
     """What the opinions changed, and how they fare against the log."""
     problem = data["problem"]
-    if not (problem["opinions"] or problem["tilted"]):
+    expert = problem["statements"] or problem["choices"]
+    if not (problem["opinions"] or (expert and problem["tilted"])):
         return
     kinds = {"opinions": "opinions", "statements": "statements", "choices": "recorded choices"}
     nouns = [noun for key, noun in kinds.items() if problem[key]]

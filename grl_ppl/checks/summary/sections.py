@@ -10,6 +10,7 @@ from grl_ppl.checks.summary.knowledge_words import (
     about_choices,
     about_conflicts,
     about_rewards,
+    about_sites,
     about_statements,
     also_known,
 )
@@ -67,6 +68,7 @@ def summary(data: Data, *, in_full: bool = False) -> list[Section]:
         *about_conflicts(data, opinions),
         *about_choices(data),
         *about_asking(data, in_full=in_full),
+        *about_sites(data, parameters),
         *about_rewards(data, parameters),
         *about_transitions(data, parameters),
         *about_belief(data),

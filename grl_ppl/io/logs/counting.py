@@ -1,5 +1,6 @@
 """Counting the transitions in a log, and an expert's recorded choices."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,9 +17,12 @@ from grl_ppl.io.logs.shapes import Log, read_transitions
 from grl_ppl.io.logs.tallies import counts_in, refuse_unread_counts
 from grl_ppl.io.tables.reading import read
 from grl_ppl.io.tables.sheet import Sheet
-from grl_ppl.io.tables.table import TableLike, as_table
+from grl_ppl.io.tables.table import Table, TableLike, as_table
+from grl_ppl.model.axes import upright
 from grl_ppl.model.counts import MOST_COUNT, Counts, tally
+from grl_ppl.model.factors.choices import with_choices
 from grl_ppl.model.problem import Problem, require_problem
+from grl_ppl.model.registry import require_coherent
 from grl_ppl.model.stamps import stamp
 
 
@@ -105,3 +109,16 @@ def read_choices(choices: TableLike, problem: Problem) -> Floats:
     counts = np.zeros(problem.mdp.shape)
     np.add.at(counts, (state, action), times)
     return counts
+
+
+def with_choices_from(problem: Problem, choices: Any, scale: object) -> Problem:
+    """See `Problem.with_choices`."""
+    problem = with_choices(problem, None, scale)
+    require_coherent(problem)  # Its refusals come before a table's own.
+    if is_frame := isinstance(choices, pd.DataFrame):
+        choices = upright("choices", choices, problem.axes)
+    if isinstance(choices, str | os.PathLike | Table | pd.Series) or (
+        is_frame and sorted(map(str, choices.columns)) != sorted(problem.actions)
+    ):
+        choices = read_choices(choices, problem)
+    return with_choices(problem, choices, None)

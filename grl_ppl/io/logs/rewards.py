@@ -1,18 +1,16 @@
 """The rewards in a log, as a tally of what the known rewards leave unexplained."""
 
-from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
-from grl_ppl.arrays import Array, Floats, Ints
+from grl_ppl.arrays import Array, Floats
 from grl_ppl.errors import InputError
 from grl_ppl.io.tables.cells import MISSING, blank
 from grl_ppl.io.tables.header import words
 from grl_ppl.io.tables.sheet import Sheet
-from grl_ppl.model.inputs import numbers
+from grl_ppl.model.factors.rewards import unusable
 from grl_ppl.model.priors.families import Tally
-from grl_ppl.model.priors.rewards import Rewards
 from grl_ppl.model.problem import Problem
 
 
@@ -42,39 +40,7 @@ def logged_rewards(
     used = np.flatnonzero(wanted & ~blank(sheet[role], *MISSING))
     sheet = sheet.take(used)
     beyond = sheet.numbers(role) * (-1 if role == "cost" else 1) - rewards.known[edge[used]]
-    for i, reason in _unusable(problem, rewards, pair[used], beyond):
+    for i, reason in unusable(problem, rewards, pair[used], beyond):
         raise InputError(f"{sheet.place(i)}, {role}: {sheet[role].iloc[i]!s:.40} {reason}")
     tally = Tally.of(rewards.unknown.size, pair[used], beyond, times[used]) if len(used) else None
     return tally, int(wanted.sum()) - len(used)
-
-
-def one_reward(problem: Problem, edge: int, reward: float) -> Tally | None:
-    """Of one transition; None if its reward is known anyway."""
-    rewards, paid = problem.unknown_rewards, numbers("reward", reward, (), signed=True)
-    pair = problem.mdp.state[[edge]] * problem.mdp.shape[1] + problem.mdp.action[edge]
-    if rewards is None or not rewards.unknown.flat[pair[0]]:
-        return None
-    beyond = paid - rewards.known[[edge]]
-    for _, reason in _unusable(problem, rewards, pair, beyond):
-        raise InputError(f"reward: {paid} {reason}")
-    return Tally.of(rewards.unknown.size, pair, beyond, np.ones(1))
-
-
-def _unusable(
-    problem: Problem, rewards: Rewards, pair: Ints, beyond: Floats
-) -> Iterator[tuple[int, str]]:
-    """Those of some rewards, less their known parts, that cannot be learned from, and why."""
-    noise, own = rewards.noise[pair], rewards.sign * beyond
-    faults = {
-        "is not a usable number. Give digits alone, with one decimal mark throughout.": ~(
-            np.abs(own) < 1e100
-        ),
-        "cannot come from {}, whose unknown part is 0 or 1. Correct it, or give the pair a mean "
-        "and an sd.": (noise == 0) & (np.minimum(np.abs(own), np.abs(own - 1)) > 1e-9),
-        "cannot be weighed, as the problem gives no noise for {}. Give one, or leave this out.": (
-            np.isinf(noise)
-        ),
-    }
-    for reason, where in faults.items():
-        for i in np.flatnonzero(where):
-            yield int(i), reason.format(problem.describe(*divmod(pair[i], problem.mdp.shape[1])))

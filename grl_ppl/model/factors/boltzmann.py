@@ -7,11 +7,13 @@ wrong silently when t is cold or the problem large. So its error is measured, an
 affordable rule is accurate is refused.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, cast
 
 import jax
 import numpy as np
+import numpyro
 from scipy.special import gammaln, logsumexp
 
 from grl_ppl.arrays import STATIC, Array, Floats, generator
@@ -20,9 +22,15 @@ from grl_ppl.mdp.batches import in_batches
 from grl_ppl.mdp.bellman import optimum
 from grl_ppl.mdp.layout import Layout
 from grl_ppl.mdp.losses import Loss, policy_loss
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.factor import Factor, Reads, Variant
+from grl_ppl.model.factors.opinions import Opinions, is_boltzmann
+from grl_ppl.model.priors.distribution import DirichletMixture
 from grl_ppl.model.priors.mixture import Mixture
-from grl_ppl.model.priors.policies import even_policies
+from grl_ppl.model.priors.policies import even_policies, policy_prior
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.temperature import values_vary
+from grl_ppl.model.world import World, in_each_world
 
 RULE_SIZES = 64, 128, 256, 512, 1024, 2048
 REFERENCE_SIZE = 8192
@@ -35,8 +43,10 @@ TEST_POINTS = 64
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
-class Boltzmann:
-    """The coupling for one problem."""
+class Boltzmann(Factor):
+    """The coupling for one problem. Its site is the expert's policy, `pi`."""
+
+    name, takes_batches = "coupling", False
 
     mdp: Layout
     start: Array
@@ -46,17 +56,32 @@ class Boltzmann:
     log_cell: Array
     """The log of the volume of all policies, less log M."""
     loss: Loss = field(metadata=STATIC)
+    pi_prior: DirichletMixture | None = None
 
     @classmethod
-    def of(cls, problem: Problem, loss: Loss, thetas: Floats) -> Self:
-        """With the smallest rule that is accurate over `thetas` (n, D)."""
+    def reads(cls, problem: Problem) -> Reads | None:
+        """The loss of a policy depends on every row."""
+        return "anything" if is_boltzmann(problem) else None
+
+    @classmethod
+    def tilts(cls, problem: Problem) -> bool:
+        """With no opinion, P(π | θ) integrates to 1."""
+        return is_boltzmann(problem) and bool(problem.advised.any()) and values_vary(problem)
+
+    @classmethod
+    def of(cls, log: Counts) -> Self:
+        """With the smallest rule that is accurate near the conjugate posterior."""
+        problem, loss = log.problem, cast("Loss", log.problem.coupling)
+        near = Mixture.single(problem.rows, problem.prior + log.by_parameter)
+        thetas = np.exp(near.log_draws(generator(0, "Z"), TEST_POINTS))
         if problem.available.sum() > MOST_PAIRS:
             raise _too_hard(loss, f"the problem has over {MOST_PAIRS} state-action pairs")
         if problem.traps.any():
             raise _too_hard(loss, "some policies lose an infinite amount")
-        blank = cls(problem.mdp, problem.start, np.float64(1), None, None, loss)
-        temperature = problem.temperature or blank._default_temperature(problem)
-        blank = replace(blank, temperature=np.float64(temperature))
+        blank = cls(
+            problem.mdp, problem.start, np.float64(1), None, None, loss, policy_prior(problem)
+        )
+        blank = replace(blank, temperature=np.float64(cls.settled(problem).temperature))
         reference = blank._with_rule(REFERENCE_SIZE)._log_normalisers(thetas)
         for size in RULE_SIZES:
             coupling = blank._with_rule(size)
@@ -65,13 +90,53 @@ class Boltzmann:
                 return coupling
         raise coupling._inaccurate(float(error))
 
-    def verify(self, thetas: Floats) -> float:
-        """The rule's error over posterior draws (n, D). Refuses if it is too large."""
+    def sites(self) -> dict[str, Array]:
+        """π (S, A)."""
+        return {"pi": numpyro.sample("pi", self.pi_prior)}
+
+    def with_drawn_sites(self, worlds: World, rng: np.random.Generator) -> World:
+        """π from the opinions."""
+        assert self.pi_prior is not None
+        pi = np.zeros((len(worlds.theta), *self.mdp.shape))
+        pi[:, self.mdp.available] = np.exp(self.pi_prior.mixture.log_draws(rng, len(pi)))
+        return worlds.with_sites({"pi": pi})
+
+    def log_density_of_sites(self, worlds: World) -> Floats:
+        """Of π, under the opinions."""
+        assert self.pi_prior is not None
+        logs = np.log(np.maximum(worlds.sites["pi"][:, self.mdp.available], 1e-300))
+        return self.pi_prior.mixture.log_densities(logs).sum(1)
+
+    def log_terms(self, world: World) -> Array:
+        """(1,) log P(π | θ)."""
+        return self.log_conditional(world.theta, world.sites["pi"])[None]
+
+    def log_terms_on_host(self, worlds: World) -> Floats:
+        """In batches that leave room for the rule's policies."""
+        return np.asarray(
+            in_each_world(type(self).log_terms, self, worlds, numbers=len(self.policies))
+        )
+
+    @classmethod
+    def settled(cls, problem: Problem) -> Problem:
+        """The temperature."""
+        blank = cls(problem.mdp, problem.start, 1.0, None, None, cast("Loss", problem.coupling))
+        return replace(
+            problem, temperature=problem.temperature or blank._default_temperature(problem)
+        )
+
+    @classmethod
+    def variants(cls, problem: Problem) -> Iterator[Variant]:
+        """As for the default coupling."""
+        return Opinions.variants(problem)
+
+    def verify(self, worlds: World) -> None:
+        """Measure the rule's error again, over the posterior."""
+        thetas = worlds.flat.theta
         thetas = thetas[:: max(len(thetas) // TEST_POINTS, 1)]
         reference = self._with_rule(REFERENCE_SIZE)._log_normalisers(thetas)
         if not (error := float(np.std(self._log_normalisers(thetas) - reference))) <= MOST_ERROR:
             raise self._inaccurate(error)
-        return error
 
     def losses(self, theta: Array, policies: Array) -> Array:
         """(n,) L(θ, π) for each policy of (n, S, A)."""

@@ -1,121 +1,268 @@
-"""The default coupling: Eq. 4.7 of Pavlov's thesis with an additive loss, summed in closed form.
+"""An expert's opinions about the best actions, under the default coupling, `per_state`.
 
-With σ_sa = softmax_a(Q*_θ(s, ·) / t_s) and m̄_s the mean of the opinion in s:
+That is Eq. 4.7 of Pavlov's thesis with an additive loss, summed in closed form. With
+σ_sa = softmax_a(Q*_θ(s, ·) / t_s) and m̄_s the mean of the opinion in s:
 
     P(π | θ) = Π_s Σ_a σ_sa · Dir(π_s; 1 + e_a)        w(θ) ∝ Π_s Σ_a σ_sa · m̄_sa
 """
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
-from scipy.special import gammaln, ndtri
+import numpyro
+from numpy.typing import ArrayLike
+from scipy.special import gammaln
 
-from grl_ppl.arrays import Array, Floats, generator, namespace
-from grl_ppl.mdp.bellman import optimum
-from grl_ppl.mdp.layout import Layout
-from grl_ppl.model.factors.choices import prior_worlds, typical_reward
-from grl_ppl.model.factors.shares import Comparisons
+from grl_ppl.arrays import Array, Floats, namespace
+from grl_ppl.model.axes import aligned
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.factor import BOTH_WAYS, Factor, Reads, Variant
+from grl_ppl.model.inputs import Place, PlacedError, concentrations, numbers
+from grl_ppl.model.names import Names, named
 from grl_ppl.model.priors import dirichlet
+from grl_ppl.model.priors.distribution import DirichletMixture
 from grl_ppl.model.priors.policies import policy_prior
-from grl_ppl.model.problem import Problem, remembered
-from grl_ppl.model.worlds import solved_worlds
+from grl_ppl.model.problem import CouplingName, Problem
+from grl_ppl.model.schema import By, Confidence, Dirichlet, Label, Positive, Section, validated
+from grl_ppl.model.temperature import state_temperatures, values_vary
+from grl_ppl.model.world import World
+
+DEFAULT_PRECISION = 20.0
 
 
-@remembered
-def default_temperatures(problem: Problem) -> Floats:
-    """(S,) a quarter of the prior spread of each state's advantages; inf where there is none.
+class Opinion(Dirichlet):
+    """Which action the expert thinks best in a state."""
 
-    The spread is an interquartile range, because the variance of Q* can be infinite. Where the
-    advantages are constant over most of the prior, as when a safe action lies ahead, that range is
-    0 although the opinion is informative, and a wider one takes its place.
-    """
-    draws = int(np.clip(2e7 / (len(problem.mdp.state) + len(problem.states) ** 2), 200, 4000))
-    logs, rho = prior_worlds(problem, generator(0, "temperature"), draws)
-    value, q, _ = solved_worlds(problem, np.exp(logs), rho)
-    choices = np.maximum(problem.available.sum(1), 1)
-    advantage = (
-        q - q.sum(2, keepdims=True, where=problem.available) / choices[:, None]
-    ) * problem.available
-    size = np.median(np.abs(value), axis=0)
-    negligible = 1e-9 * np.maximum(size, min(np.abs(value).max(), typical_reward(problem)))
-    temperature = np.full(len(size), np.inf)
-    for tail in 1 / draws, 0.005, 0.05, 0.25:
-        low, high = np.quantile(advantage, [tail, 1 - tail], axis=0)
-        spread = np.hypot.reduce((high - low) / (-2 * ndtri(tail)), axis=1) / np.sqrt(choices)
-        temperature = np.where(spread > negligible, spread / 4, temperature)
-    return temperature
+    noun: ClassVar[str] = "state's opinion"
+    best: Label | None = None
+    confidence: Confidence | None = None
+
+    @classmethod
+    def forms(cls) -> list[tuple[str, ...]]:
+        """The sets of keys that may stand together."""
+        return [*super().forms(), ("best", "confidence"), ("best", "confidence", "precision")]
 
 
-def state_temperatures(problem: Problem) -> Floats:
-    """(S,) t_s: the problem's own temperature if it is for this coupling, or the default."""
-    if problem.coupling == "per_state" and problem.temperature is not None:
-        return np.full(len(problem.states), problem.temperature)
-    return default_temperatures(problem)
+class Expert(Section):
+    """The opinions, and how they bear on the transitions."""
+
+    opinions: By[Opinion] = {}
+    coupling: CouplingName = "per_state"
+    temperature: Positive | None = None
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
-class PerState:
-    """The coupling for one problem."""
+class Opinions(Factor):
+    """The tilt w, with the expert's policy π integrated out."""
 
-    mdp: Layout
+    name = "opinions"
+
+    available: Array
+    """(S, A)"""
     temperature: Array
     """(S,) t_s. A state with inf drops out of the tilt."""
     opinion: Array
     """(S, A) m̄; uniform over the available actions where there is no opinion."""
-    log_factorials: Array
-    """Σ_s log A_s!, the constant of the Dirichlet densities."""
-    comparisons: Comparisons | None = None
-    """The statements that one action is better than another, which share t_s."""
 
     @classmethod
-    def of(cls, problem: Problem) -> Self:
+    def reads(cls, problem: Problem) -> Reads | None:
+        """Every problem with decisions has a π, even if no opinion bears on it."""
+        if not problem.has_decisions or is_boltzmann(problem):
+            return None
+        return "optimum" if problem.advised.any() and values_vary(problem) else "nothing"
+
+    @classmethod
+    def of(cls, log: Counts) -> Self:
         """At the problem's temperature."""
-        factorials = gammaln(problem.available.sum(1) + 1).sum()
-        temperatures, comparisons = state_temperatures(problem), Comparisons.of(problem)
-        return cls(problem.mdp, temperatures, problem.mean_opinions, factorials, comparisons)
+        problem = log.problem
+        return cls(problem.available, state_temperatures(problem), problem.mean_opinions)
 
     def choice(self, q: Array) -> Array:
         """Q* (..., S, A) -> σ."""
-        xp, available = namespace(q, self.mdp.available), self.mdp.available
+        xp, available = namespace(q, self.available, self.temperature), self.available
         top = xp.where(available, q, -xp.inf).max(-1, keepdims=True)
-        weight = available * xp.exp(xp.where(available, q - top, 0) / self.temperature[:, None])
+        weight = available * xp.exp(xp.where(available, q - top, 0) / self.temperature[..., None])
         return weight / xp.where(available.any(-1), weight.sum(-1), 1)[..., None]
 
-    def agreement(self, q: Array, policy: Array) -> Array:
-        """(..., S) Σ_a σ_sa · policy_sa, and 1 in terminal states."""
-        xp = namespace(q, self.mdp.available)
-        return xp.where(self.mdp.available.any(-1), (self.choice(q) * policy).sum(-1), 1)
+    def log_agreement(self, q: Array, policy: Array | None = None) -> Array:
+        """(..., S) log Σ_a σ_sa · m̄_sa, or the same for a `policy`; 0 in terminal states."""
+        agreement = (self.choice(q) * (self.opinion if policy is None else policy)).sum(-1)
+        xp = namespace(agreement)
+        return xp.log(xp.where(self.available.any(-1), agreement, 1))
 
-    def log_tilt_at(self, q: Array) -> Array:
-        """Log w, less a constant, from Q* (..., S, A)."""
-        return self._log_weight(q, self.opinion)
+    def log_terms(self, world: World) -> Array:
+        """(..., S) each state's term of log w, less a constant."""
+        return self.log_agreement(world.optimum.q)
 
-    def _log_weight(self, q: Array, policy: Array) -> Array:
-        opinions = namespace(q, self.mdp.available).log(self.agreement(q, policy)).sum(-1)
-        if self.comparisons is None:
-            return opinions
-        return opinions + self.comparisons.log_terms(q, self.temperature).sum(-1)
+    def log_bound(self) -> float:
+        """The tilt is largest where each state's favourite is certainly best."""
+        return float(np.log(self.opinion.max(1)[self.available.any(1)]).sum())
 
-    def log_tilt(self, theta: Array) -> Array:
-        """Log w(θ), less a constant."""
-        return self.log_tilt_at(optimum(self.mdp, theta).q)
+    def drawn_policies(self, problem: Problem, q: Floats, rng: np.random.Generator) -> Floats:
+        """π (n, S, A) given each Q*: Dir(m_s + e_a), with a drawn in proportion to σ · m̄."""
+        below = (self.choice(q) * self.opinion).cumsum(-1)
+        best = (rng.random(q.shape[:2]) * below[..., -1] >= np.moveaxis(below, -1, 0)).sum(0)
+        prior, available = policy_prior(problem).mixture, problem.available
+        alpha = prior.concentration + (best[..., None] == np.arange(q.shape[2]))[:, available]
+        pi = np.zeros_like(q)
+        pi[:, available] = np.exp(dirichlet.log_draws(rng, prior.rows, alpha))
+        return pi
 
-    def log_conditional(self, theta: Array, pi: Array) -> Array:
-        """Log P(π | θ), for π (S, A)."""
-        return self._log_weight(optimum(self.mdp, theta).q, pi) + self.log_factorials
+    @classmethod
+    def settled(cls, problem: Problem) -> Problem:
+        """The temperatures."""
+        return replace(problem, temperature=state_temperatures(problem))
+
+    @classmethod
+    def variants(cls, problem: Problem) -> Iterator[Variant]:
+        """The opinions' log odds, and the temperature, which statements about actions share."""
+        compared = any(each.kind == "better" for each in problem.statements)
+        if not (values_vary(problem) and (compared or problem.advised.any())):
+            return
+        for change, power in BOTH_WAYS if problem.advised.any() else ():
+            weights = problem.mean_opinions**power
+            mean = weights / np.maximum(weights.sum(1, keepdims=True), 1e-300)
+            varied = replace(problem, opinions=mean * problem.opinions.sum(1, keepdims=True))
+            yield Variant("expert's log odds", change, varied)
+        for change, factor in ("at t/4", 0.25), ("at 4t", 4):
+            varied = replace(problem, temperature=problem.temperature * factor)
+            yield Variant("temperature", change, varied)
+
+    @classmethod
+    def file_keys(cls, has_actions: bool) -> dict[str, Any]:
+        """`expert`, which serves the thesis's couplings too."""
+        return {"expert": Expert}
+
+    @classmethod
+    def from_file(cls, problem: Problem, file: Any) -> Problem:
+        """Its opinions, coupling and temperature."""
+        if not (expert := file.expert):
+            return problem
+        opinions = {state: dict(opinion) for state, opinion in expert.opinions.items()}
+        return with_expert(problem, opinions, expert.coupling, expert.temperature, ("expert",))
+
+    @classmethod
+    def to_file(cls, problem: Problem) -> dict[str, Any]:
+        """Each opinion by its concentrations."""
+        opinions = {
+            problem.states[state]: {"prior": named(problem.actions, problem.opinions[state])}
+            for state in np.flatnonzero(problem.opinions.any(1))
+        }
+        given = {"temperature": problem.temperature} if problem.temperature else {}
+        return {"expert": {"opinions": opinions, "coupling": problem.coupling} | given}
 
 
-def draw_policies(
-    rng: np.random.Generator, problem: Problem, coupling: PerState, q: Floats
-) -> Floats:
-    """π (n, S, A) given each Q* (n, S, A): Dir(m_s + e_a), with a drawn in proportion to σ·m̄."""
-    below = (coupling.choice(q) * coupling.opinion).cumsum(-1)
-    best = (rng.random(q.shape[:2]) * below[..., -1] >= np.moveaxis(below, -1, 0)).sum(0)
-    prior, available = policy_prior(problem).mixture, problem.available
-    alpha = prior.concentration + (best[..., None] == np.arange(q.shape[2]))[:, available]
-    pi = np.zeros_like(q)
-    pi[:, available] = np.exp(dirichlet.log_draws(rng, prior.rows, alpha))
-    return pi
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class OpinionsWithPolicy(Opinions):
+    """The same with π as a site, for a user's own sampler: the terms are those of log P(π | θ)."""
+
+    pi_prior: DirichletMixture
+    log_factorials: Array
+    """(S,) log A_s!, the constants of the Dirichlet densities."""
+
+    @classmethod
+    def around(cls, opinions: Opinions, problem: Problem) -> Self:
+        """For the problem that `opinions` came from."""
+        factorials = gammaln(problem.available.sum(1) + 1)
+        return cls(**vars(opinions), pi_prior=policy_prior(problem), log_factorials=factorials)
+
+    def sites(self) -> dict[str, Array]:
+        """π (S, A)."""
+        return {"pi": numpyro.sample("pi", self.pi_prior)}
+
+    def log_terms(self, world: World) -> Array:
+        """(..., S)."""
+        return self.log_agreement(world.optimum.q, world.sites["pi"]) + self.log_factorials
+
+
+def is_boltzmann(problem: Problem) -> bool:
+    """Whether one of the thesis's couplings is asked for, and has a choice to weigh."""
+    return bool(
+        problem.has_decisions
+        and problem.coupling != "per_state"
+        and problem.available.sum(1).max() > 1
+    )
+
+
+def with_expert(
+    problem: Problem,
+    opinions: ArrayLike | Mapping[Any, Any] | None,
+    coupling: CouplingName | None,
+    temperature: float | None,
+    place: Place = (),
+) -> Problem:
+    """See `Problem.with_expert`. `place` is where the arguments stand in a problem file."""
+    coupling = coupling or problem.coupling
+    if temperature is None and coupling == problem.coupling:
+        temperature = problem.temperature
+    named = opinions if isinstance(opinions, Mapping) else None
+    traced = isinstance(temperature, jax.core.Tracer)  # A NumPyro model has sampled it.
+    settings = {
+        "opinions": named,
+        "coupling": coupling,
+        "temperature": None if traced else temperature,
+    }
+    expert = validated(Expert, settings, place)
+    place = (*place, "opinions")
+    if opinions is None:
+        table = problem.opinions
+    elif isinstance(opinions, Mapping):
+        table = _table(problem, place, expert.opinions)
+    else:
+        table = numbers("opinions", aligned("opinions", opinions, problem.axes), problem.mdp.shape)
+        table[~problem.available.any(1)] = 0
+    table = _permitted(problem, place, concentrations(place, table))
+    _check(problem, place, table)
+    temperature = temperature if traced else expert.temperature
+    return replace(problem, opinions=table, coupling=expert.coupling, temperature=temperature)
+
+
+def _permitted(problem: Problem, place: Place, table: Floats) -> Floats:
+    """An opinion's weight on a forbidden action is dropped, unless that is its favourite."""
+    kept = np.where(problem.forbidden, 0, table)
+    for state in np.flatnonzero(kept.max(1) < table.max(1))[:1]:
+        name, action = problem.states[state], problem.actions[table[state].argmax()]
+        raise PlacedError(
+            (*place, name),
+            f"these cannot both hold: the opinion that {action} is best in {name}; “never take "
+            f"{action} in {name}”. Correct or remove one.",
+        )
+    return kept
+
+
+def _table(problem: Problem, place: Place, opinions: Mapping[str, Opinion]) -> Floats:
+    states, actions = Names("state", problem.states), Names("action", problem.actions)
+    table = np.zeros(problem.mdp.shape)
+    for label, opinion in opinions.items():
+        here = (*place, label)
+        state = states.number(here, label)
+        if opinion.best is None or opinion.confidence is None:
+            table[state] = actions.dense(*actions.dirichlet(here, opinion))
+            continue
+        permitted = problem.permitted[state]
+        table[state, permitted] = (1 - opinion.confidence) / max(permitted.sum() - 1, 1)
+        table[state, actions.number((*here, "best"), opinion.best)] = opinion.confidence
+        table[state] *= opinion.precision or DEFAULT_PRECISION
+    return table
+
+
+def _check(problem: Problem, place: Place, table: Floats) -> None:
+    if table.any() and problem.discount is None:
+        raise PlacedError(
+            place, "no action is best without rewards. Add rewards and a discount, or drop these."
+        )
+    wrong = ((table > 0) != problem.available) & ~problem.trapping
+    for state, action in np.argwhere(table.any(1)[:, None] & wrong):
+        name = problem.actions[action]
+        raise PlacedError(
+            (*place, problem.states[state]),
+            f"action {name!r} is not available in this state. Leave it out of the opinion."
+            if table[state, action]
+            else f"action {name!r} has no weight. An opinion must give every available action a "
+            "number above 0, so that data can overrule it.",
+        )

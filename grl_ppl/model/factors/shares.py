@@ -1,25 +1,30 @@
-"""Statements with a confidence c, as factors of the tilt.
+"""Statements that the odds of some outcomes of a row, against others, lie between two bounds."""
 
-    factor = c · h / p + (1 - c) · (1 - h) / (1 - p)
-
-h is 1 where the statement holds and 0 where it does not, with a soft edge, and p is the probability
-that it holds by chance. So where the prior knows nothing, it then holds with probability c. Like an
-opinion's, the factor is bounded, and enough data overrule it.
-"""
-
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Any, ClassVar, Self
 
 import jax
 import numpy as np
+from pydantic import Field
+from scipy.optimize import linprog
 from scipy.special import betainc, expit, logit
 
 from grl_ppl.arrays import Array, Floats, namespace
 from grl_ppl.mdp.groups import Groups
+from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.model.claims import Claims, Judged, action_in, number_of
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.factor import Reads
+from grl_ppl.model.inputs import Place, PlacedError
 from grl_ppl.model.knowledge import Statement
+from grl_ppl.model.names import Names
 from grl_ppl.model.priors.dirichlet import special_functions
 from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.model.priors.rows import conjugate
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.schema import Label, Weight
+from grl_ppl.model.world import World
 
 EDGE = 0.05
 """The width of a bound's soft edge in log odds, and at most this share of an interval.
@@ -29,61 +34,26 @@ most of the statement's weight would end up just outside.
 """
 
 
-@dataclass(frozen=True, eq=False)
-class Claims:
-    """n statements of one kind."""
-
-    factors: Array
-    """(2, n) where each fails, and where it holds."""
-
-    @staticmethod
-    def factors_of(statements: list[Statement]) -> Array:
-        """(2, n)."""
-        c, p = np.array([(each.confidence, each.chance) for each in statements]).T
-        return np.array([(1 - c) / (1 - p), c / p])
-
-    def log_factors(self, holds: Array) -> Array:
-        """From h (..., n)."""
-        xp = namespace(holds, self.factors)
-        return xp.log(self.factors[0] * (1 - holds) + self.factors[1] * holds)
-
-    @property
-    def log_bounds(self) -> Array:
-        """(n,) the largest that each can be."""
-        return np.log(self.factors.max(0))
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class Comparisons(Claims):
-    """That one action is better than another: h = sigmoid((Q*(s, a) - Q*(s, b)) / t_s)."""
-
-    state: Array
-    better: Array
-    worse: Array
-
-    @classmethod
-    def of(cls, problem: Problem) -> Self | None:
-        """None if the problem has none."""
-        if not (found := [each for each in problem.claims if each.kind == "better"]):
-            return None
-        columns = np.array([(each.state, *each.these, *each.those) for each in found]).T
-        return cls(cls.factors_of(found), *columns)
-
-    def lead(self, q: Array) -> Array:
-        """Q* (..., S, A) -> (..., n)."""
-        return q[..., self.state, self.better] - q[..., self.state, self.worse]
-
-    def log_terms(self, q: Array, temperature: Array) -> Array:
-        """(..., n) each factor's log."""
-        lead = self.lead(q) / temperature[self.state]
-        return self.log_factors(special_functions(lead).expit(lead))
-
-
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Shares(Claims):
-    """That the log odds of some outcomes of a row, against some others, lie between two bounds."""
+    """Each says that Σθ[these] / (Σθ[these] + Σθ[those]) lies within its bounds."""
+
+    name = measure = "share"
+    keys: ClassVar[dict[str, Any]] = {
+        **dict.fromkeys(
+            ["state", "action", "likelier", "than", "next_state", "shared", "outcome"], Label
+        ),
+        "between": Annotated[list[Weight], Field(min_length=2, max_length=2)],
+    }
+    forms: ClassVar[list[tuple[str, ...]]] = [
+        *(
+            pair + claim
+            for pair in [("state", "action"), ("state",)]
+            for claim in [("likelier", "than"), ("next_state", "between")]
+        ),
+        ("shared", "outcome", "between"),
+    ]
 
     entries: Array
     """Of θ."""
@@ -95,10 +65,56 @@ class Shares(Claims):
     row: Array
 
     @classmethod
-    def of(cls, problem: Problem) -> Self | None:
-        """None if the problem has none."""
-        if not (found := [each for each in problem.claims if each.kind == "share"]):
-            return None
+    def read(cls, problem: Problem, place: Place, content: Mapping[str, Any]) -> Statement:
+        """Its chance is its probability under a flat row."""
+        about = _of_shared_row if "shared" in content else _of_pair
+        text, these, those = about(problem, place, content)
+        low, high = content.get("between", (0.5, 1.0))
+        if not low < high <= 1 or high - low == 1:
+            raise PlacedError(
+                (*place, "between"),
+                "give two probabilities, the smaller first, other than 0 and 1.",
+            )
+        if not those:
+            raise PlacedError(place, f"{text} is 1 whatever the row is. Remove this statement.")
+        text += f" lies between {low:g} and {high:g}" * ("between" in content)
+        chance = float(np.ptp(betainc(len(these), len(those), [low, high])))
+        if not 1e-12 < chance < 1 - 1e-12:
+            raise PlacedError(place, "a flat row all but settles this. Say it in the row's prior.")
+        return Statement(
+            cls.name, text, content, 0, tuple(these), tuple(those), (low, high), chance
+        )
+
+    @classmethod
+    def subject(cls, problem: Problem, statement: Statement) -> object:
+        """Its row."""
+        return "row", problem.rows.index[statement.these[0]]
+
+    @classmethod
+    def can_hold(cls, problem: Problem, group: list[Statement]) -> bool:
+        """Whether some row meets every bound with a margin, by a linear program."""
+        members = problem.rows.members(problem.rows.index[group[0].these[0]])
+        positive = []
+        for each in group:
+            these, those = np.isin(members, each.these), np.isin(members, each.those)
+            (low, high), both = each.bounds, these | those
+            positive.append(np.array([these - low * both, high * both - these]))
+        # The bounds are homogeneous, so the row need not sum to 1, and any margin scales up to 1.
+        table = np.vstack(positive)
+        found = linprog(
+            np.zeros(len(members)), A_ub=-table, b_ub=-np.ones(len(table)), bounds=(1, None)
+        )
+        return bool(found.status != 2)
+
+    @classmethod
+    def reads(cls, problem: Problem) -> Reads | None:
+        """One row each."""
+        return "row" if cls.among(problem) else None
+
+    @classmethod
+    def of(cls, log: Counts) -> Self:
+        """With an edge for each that suits its bounds."""
+        problem, found = log.problem, cls.among(log.problem)
         sides = [side for each in found for side in (each.these, each.those)]
         groups = Groups.of(np.repeat(np.arange(len(sides)), [len(side) for side in sides]))
         bounds, (a, b) = np.array([each.bounds for each in found]).T, groups.sizes.reshape(-1, 2).T
@@ -115,12 +131,25 @@ class Shares(Claims):
         totals = top + xp.log(sides.sum(xp.exp(logs - sides.spread(top))))
         return totals[..., ::2] - totals[..., 1::2]
 
-    def log_terms(self, log_theta: Array) -> Array:
-        """(..., n) each factor's log."""
+    def size(self, world: World) -> Array:
+        """The share."""
+        return expit(self.log_odds(world.log_theta))
+
+    def holds(self, world: World) -> Array:
+        """(..., n)."""
+        return self.inside(world.log_theta)
+
+    def inside(self, log_theta: Array) -> Array:
+        """The same from log θ alone."""
         odds = self.log_odds(log_theta)
-        above, below = (odds - self.low) / self.edge, (self.high - odds) / self.edge
         sigmoid = special_functions(odds).expit
-        return self.log_factors(sigmoid(above) * sigmoid(below))
+        return sigmoid((odds - self.low) / self.edge) * sigmoid((self.high - odds) / self.edge)
+
+    def judge(self, worlds: World, log: Counts) -> Judged:
+        """The evidence is by quadrature, where the rows are Dirichlet."""
+        odds, own = self.log_odds(worlds.log_theta), log.problem.own_prior or log.problem.knowledge
+        mean = self.holds(worlds).mean(0) if own else self.mean_holds(conjugate(log).mixture)
+        return Judged(((odds > self.low) & (odds < self.high)).mean(0), self.log_factors(mean))
 
     def betas(self, mixture: Mixture) -> tuple[Floats, Floats]:
         """(K, n) a and b. In each component, a statement's share is Beta(a, b)."""
@@ -139,3 +168,38 @@ class Shares(Claims):
             inside += weight * (high - low)
         weights = np.exp(mixture.log_weight[:, mixture.blocks.index[self.row]])
         return np.asarray(np.clip((weights * inside).sum(0), 0, 1))
+
+
+type _Sides = tuple[str, list[int], list[int]]
+"""What a statement is about in words, and the entries of θ on each side."""
+
+
+def _of_shared_row(problem: Problem, place: Place, content: Mapping[str, Any]) -> _Sides:
+    names = [row.name for row in problem.shared]
+    position = Names("shared row", names).number((*place, "shared"), content["shared"])
+    outcomes = Names("outcome", problem.shared[position].outcomes)
+    members = problem.rows.members(problem.rows.count - len(names) + position).tolist()
+    chosen = members.pop(outcomes.number((*place, "outcome"), content["outcome"]))
+    return "P({shared}:{outcome})".format_map(content), [chosen], members
+
+
+def _of_pair(problem: Problem, place: Place, content: Mapping[str, Any]) -> _Sides:
+    mdp, state = problem.mdp, number_of(problem, "state", (*place, "state"), content["state"])
+    action = action_in(problem, place, state, "action", content.get("action"))
+    edges, pair = problem.edges_of(state, action), problem.describe(state, action)
+    if mdp.parameter[edges.start] == KNOWN:
+        raise PlacedError(place, f"the row of {pair} is known. Remove this, or give it a prior.")
+
+    def leading_to(key: str) -> list[int]:
+        there = mdp.next_state[edges] == number_of(problem, "state", (*place, key), content[key])
+        if not there.any():
+            message = f"the problem calls {pair} -> {content[key]} impossible."
+            raise PlacedError((*place, key), f"{message} Allow it, or remove this.")
+        return list(mdp.parameter[edges][there].tolist())
+
+    if "likelier" in content:
+        text = f"{content['likelier']} is likelier than {content['than']} after {pair}"
+        return text, leading_to("likelier"), leading_to("than")
+    these = leading_to("next_state")
+    those = [i for i in mdp.parameter[edges].tolist() if i not in these]
+    return f"P({pair}->{content['next_state']})", these, those

@@ -1,23 +1,22 @@
 """Giving a problem unknown rewards, from arrays or from a problem file, and writing them back."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Bools, Floats
 from grl_ppl.errors import unknown
-from grl_ppl.io import schema
 from grl_ppl.model.assemble import relaid
 from grl_ppl.model.axes import aligned
 from grl_ppl.model.inputs import Place, PlacedError, as_floats, concentrations
+from grl_ppl.model.names import Names, pairs_in
 from grl_ppl.model.priors.families import Bernoulli, Family, Gaussian, Linear
 from grl_ppl.model.priors.rewards import Rewards
 from grl_ppl.model.problem import Problem
-
-type Walk = Callable[[Place, Mapping[str, Any]], Iterable[tuple[Place, Any, Any]]]
+from grl_ppl.model.schema import By, Forms, Number, OneOrBy, Positive, Section, validated
 
 MOST_FEATURES = 1000
 MOST_FEATURE_VALUES = 100_000_000
@@ -32,6 +31,46 @@ _MISSING = {
     "zeros": 0,
     "truth": np.nan,
 }
+
+
+class PairReward(Forms):
+    """The prior of one pair's reward."""
+
+    noun: ClassVar[str] = "prior"
+    mean: Number | None = None
+    sd: Positive | None = None
+    noise: Positive | None = None
+    dof: Positive | None = None
+    ones: Positive | None = None
+    zeros: Positive | None = None
+
+    @classmethod
+    def forms(cls) -> list[tuple[str, ...]]:
+        """The sets of keys that may stand together."""
+        extras = (), ("noise",), ("dof",), ("noise", "dof")
+        return [*(("mean", "sd", *extra) for extra in extras), ("ones", "zeros")]
+
+
+class Feature(Section):
+    """A feature's values, and the prior of its weight."""
+
+    mean: Number
+    sd: Positive
+    values: By[OneOrBy[Number, Number]]
+
+
+class ArrayFeature(Feature):
+    """As `Problem.with_unknown_rewards` takes one."""
+
+    truth: Number | None = None
+
+
+class UnknownRewards[Priors](Section):
+    """What adds to the known rewards."""
+
+    pairs: By[Priors] = {}
+    features: By[Feature] = {}
+    noise: Positive | None = None
 
 
 def _table(problem: Problem, name: str, given: ArrayLike | None, missing: float) -> Floats:
@@ -58,6 +97,8 @@ def with_unknown_rewards(
     place: Place = (),
 ) -> Problem:
     """See `Problem.with_unknown_rewards`. `place` is where they stand in a problem file."""
+    if problem.own_prior and "reward" in problem.own_prior.sites:
+        raise PlacedError(place, "your own prior gives the rewards. Call with_prior after this.")
     if problem.discount is None:
         raise PlacedError(("discount",), "rewards need a discount. Give one from 0 to 1.")
     mean, sd, noise, dof, ones, zeros, truth = (
@@ -139,7 +180,7 @@ def _features(
     for i, (name, feature) in enumerate(features.items()):
         here = (*place, str(name))
         rest = {**feature, "values": {}} if isinstance(feature, Mapping) else feature
-        prior = schema.validated(schema.ArrayFeature, rest, here)
+        prior = validated(ArrayFeature, rest, here)
         values[i] = _table(problem, ".".join(map(str, here)), feature.get("values"), 0)
         if not (values[i].any() and np.abs(values[i]).max() <= SIZES[1]):
             raise PlacedError((*here, "values"), "give finite values, not all of them 0.")
@@ -149,21 +190,22 @@ def _features(
     return values, weights
 
 
-def from_file(
-    problem: Problem, file: schema.ProblemFile[Any, Any, Any, Any], walk: Walk
-) -> Problem:
+def from_file(problem: Problem, file: Any) -> Problem:
     """Add a problem file's `unknown_rewards` or `unknown_costs`, and their truth."""
     key = "unknown_costs" if file.unknown_costs else "unknown_rewards"
-    section, truth = file.unknown_costs or file.unknown_rewards, file.truth or schema.Truth()
+    section, truth = file.unknown_costs or file.unknown_rewards, file.truth
     if file.unknown_costs and file.unknown_rewards:
         raise PlacedError((key,), "unknown_rewards are given too. Keep one: a cost is a minus.")
     if section is None:
-        if truth.rewards or truth.weights:
+        if truth and (truth.rewards or truth.weights):
             raise PlacedError(("truth",), "no reward is unknown. Leave out rewards and weights.")
         return problem
 
+    names = Names("state", problem.states), Names("action", problem.actions)
+    true_rewards, true_weights = (truth.rewards, truth.weights) if truth else ({}, {})
+
     def filled(place: Place, entries: Mapping[str, Any], among: Bools, fault: str) -> Any:
-        for here, pair, entry in walk(place, entries):
+        for here, pair, entry in pairs_in(place, entries, *names, problem.terminal):
             if isinstance(entry, dict):
                 raise PlacedError(here, "this problem has no actions. Give a number.")
             if entry and not among[pair].any():
@@ -178,11 +220,9 @@ def from_file(
         for name in prior.model_fields_set:
             tables[name][pair] = getattr(prior, name)
     own = np.isfinite(tables["sd"]) | np.isfinite(tables["ones"])
-    for pair, value in filled(
-        ("truth", "rewards"), truth.rewards, own, "has no unknown of its own"
-    ):
+    for pair, value in filled(("truth", "rewards"), true_rewards, own, "has no unknown of its own"):
         tables["truth"][pair] = value
-    for name in truth.weights.keys() - section.features.keys():
+    for name in true_weights.keys() - section.features.keys():
         raise PlacedError(("truth", "weights", name), unknown("feature", name, [*section.features]))
     features = {}
     for name, feature in section.features.items():
@@ -191,7 +231,7 @@ def from_file(
             (key, "features", name, "values"), feature.values, possible, absent
         ):
             values[pair] = value
-        features[name] = dict(feature) | {"values": values, "truth": truth.weights.get(name)}
+        features[name] = dict(feature) | {"values": values, "truth": true_weights.get(name)}
     return with_unknown_rewards(
         problem, tables, features, costs=key == "unknown_costs", place=(key,)
     )

@@ -1,0 +1,78 @@
+"""The log's transitions: Σ N log θ, over the outcomes of the unknown rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import jax
+import numpy as np
+
+from grl_ppl.arrays import Array, Ints
+from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.factor import BOTH_WAYS, Factor, Reads, Variant
+from grl_ppl.model.knowledge import CLEAR
+from grl_ppl.model.problem import Problem
+from grl_ppl.model.world import World
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Transitions(Factor):
+    """A transition that several outcomes explain belongs to `ambiguous` instead."""
+
+    name, source, is_data = "transitions", "log", True
+
+    counts: Array
+    """(D,) how often each outcome was seen."""
+
+    @classmethod
+    def reads(cls, problem: Problem) -> Reads:
+        """Every problem has a log, if only an empty one."""
+        return "counts"
+
+    @classmethod
+    def of(cls, log: Counts) -> Self:
+        """Its counts."""
+        return cls(log.by_parameter)
+
+    def given(self, log: Counts) -> Self:
+        """Its counts."""
+        return self.of(log)
+
+    def log_terms(self, world: World) -> Array:
+        """(..., D)."""
+        return self.counts * world.log_theta
+
+    def simulate(
+        self, worlds: World, logs: list[Counts], observations: int, rng: np.random.Generator
+    ) -> list[Counts]:
+        """So many moves by one pair of each unknown row."""
+        problem = logs[0].problem
+        edges = np.flatnonzero(problem.mdp.parameter != KNOWN)
+        if problem.ambiguity:  # Pairs that hide nothing come first.
+            hides = problem.mdp.sum_by_pair(problem.ambiguity.set_of_edge != CLEAR)
+            edges = edges[np.argsort(hides.ravel()[problem.mdp.pair[edges]], kind="stable")]
+        first = np.unique(problem.rows.index[problem.mdp.parameter[edges]], return_index=True)[1]
+        return with_moves(worlds, logs, edges[first], observations, rng)
+
+    @classmethod
+    def variants(cls, problem: Problem) -> Iterator[Variant]:
+        """The Dirichlet rows that the counts update."""
+        for change, factor in BOTH_WAYS if len(problem.prior) and not problem.own_prior else ():
+            yield Variant(
+                "prior's strength", change, replace(problem, prior=problem.prior * factor)
+            )
+
+
+def with_moves(
+    worlds: World, logs: list[Counts], edges: Ints, moves: int, rng: np.random.Generator
+) -> list[Counts]:
+    """Each world's log, with so many more moves by each pair that has one of the `edges`."""
+    problem, mdp = logs[0].problem, logs[0].problem.mdp
+    probability, added = mdp.probabilities(worlds.theta), np.zeros((len(logs), len(mdp.state)))
+    first = problem.find_edges(mdp.state, mdp.action, mdp.next_state)[0]
+    for pair in np.unique(mdp.pair[edges]):
+        own = slice(*mdp.first_edge[pair : pair + 2])
+        np.add.at(added, (..., first[own]), rng.multinomial(moves, probability[:, own]))
+    return [replace(log, by_edge=log.by_edge + new) for log, new in zip(logs, added, strict=True)]

@@ -1,0 +1,99 @@
+"""A posterior that the user already has, in place of sampling again."""
+
+from typing import Any, cast
+
+import numpy as np
+import xarray as xr
+from numpyro.infer import MCMC
+
+from grl_ppl.arrays import Floats
+from grl_ppl.errors import InputError, listing
+from grl_ppl.model.axes import along
+from grl_ppl.model.counts import Counts, as_counts
+from grl_ppl.model.factors.boltzmann import Boltzmann
+from grl_ppl.model.factors.choices import RecordedChoices
+from grl_ppl.model.factors.own import OwnFactors
+from grl_ppl.model.problem import Problem
+from grl_ppl.model.world import Process, World
+from grl_ppl.sampling.draws import Draws
+from grl_ppl.sampling.tree import digest
+
+type Posterior = xr.DataTree | MCMC
+
+LEAST_DRAWS = 100
+_ANOTHER = "posterior: it was sampled for another problem or another log. Give the same ones here."
+
+
+def given_draws(posterior: Posterior, counts: Counts) -> Draws:
+    """From what `sample` returned, or from a run of `model`."""
+    problem, sampler = counts.problem, cast("Any", "nuts")
+    if isinstance(posterior, MCMC):
+        sites, stats = _of_run(posterior, counts)
+    elif isinstance(posterior, xr.DataTree) and "posterior" in posterior.children:
+        sites, stats = _of_tree(posterior, counts)
+        sampler = posterior["posterior"].attrs.get("sampler", "nuts")
+    else:
+        raise InputError(
+            "posterior: give what sample returns, or a NumPyro MCMC that has been run."
+        )
+    needed = _site_names(problem)
+    if lacking := [name for name in ("theta", *needed) if name not in sites]:
+        raise InputError(f"posterior: it lacks the sites {listing(lacking)}. Sample grl.model.")
+    theta = np.asarray(sites["theta"], float)
+    if theta.shape[2:] != problem.prior.shape or not np.allclose(
+        problem.rows.sum(theta), 1, atol=1e-4
+    ):
+        raise InputError(_ANOTHER)
+    if theta.shape[0] * theta.shape[1] < LEAST_DRAWS:
+        raise InputError(f"posterior: it has too few draws. Give at least {LEAST_DRAWS}.")
+    logs = sites.get("log_theta", problem.rows.log_normalise(np.log(np.maximum(theta, 1e-300))))
+    kept = {name: np.asarray(sites[name], float) for name in needed}
+    worlds = World(Process.of(problem), problem.rows.normalise(theta), kept, logs)
+    return Draws(counts, worlds, sampler, stats)
+
+
+def _site_names(problem: Problem) -> list[str]:
+    codes = problem.own_prior, *problem.knowledge.get(OwnFactors.name, ())
+    scale = RecordedChoices.tilts(problem) and problem.choices and problem.choices.spread
+    ours = {"reward": problem.unknown_rewards, "scale": scale, "pi": Boltzmann.reads(problem)}
+    names = [name for code in codes if code for name in code.sites]
+    return list(dict.fromkeys(names + [name for name, present in ours.items() if present]))
+
+
+def _of_run(run: MCMC, counts: Counts) -> tuple[dict[str, Floats], dict[str, Any]]:
+    if run.last_state is None:
+        raise InputError("posterior: this MCMC has not been run. Call its run first.")
+    # NumPyro keeps the model's arguments. Those of a model of the user's own cannot be compared.
+    arguments = [*getattr(run, "_args", ()), *getattr(run, "_kwargs", {}).values()]
+    if (
+        arguments
+        and isinstance(arguments[0], Problem)
+        and run.sampler.model.__module__.startswith("grl_ppl.")
+    ):
+        log = arguments[1] if len(arguments) > 1 else None
+        if digest(as_counts(arguments[0], log)) != digest(counts):
+            raise InputError(_ANOTHER)
+    sites = {name: np.asarray(each) for name, each in run.get_samples(group_by_chain=True).items()}
+    extras = run.get_extra_fields(group_by_chain=True)
+    return sites, {name: np.asarray(extras[name]) for name in extras.keys() & {"diverging"}}
+
+
+def _of_tree(tree: xr.DataTree, counts: Counts) -> tuple[dict[str, Floats], dict[str, Any]]:
+    if tree["posterior"].attrs.get("digest", digest(counts)) != digest(counts):
+        raise InputError(_ANOTHER)
+    labels = {"parameter": counts.problem.labels, "reward_parameter": counts.problem.reward_labels}
+
+    def arrays(group: str) -> dict[str, Floats]:
+        found = {}
+        for name, array in tree[group].data_vars.items() if group in tree.children else ():
+            if not {"chain", "draw"} <= set(array.dims):
+                raise InputError(f"posterior: {name} lacks the axes chain and draw. Keep them.")
+            for dim in labels.keys() & set(map(str, array.dims)):
+                array = along("posterior", array, dim, labels[dim])
+            found[str(name)] = array.transpose("chain", "draw", ...).to_numpy()
+        return found
+
+    sites, logs = arrays("posterior"), arrays("unconstrained_posterior").get("log_theta")
+    if logs is not None and "theta" in sites and logs.shape == sites["theta"].shape:
+        sites["log_theta"] = logs
+    return sites, arrays("sample_stats")

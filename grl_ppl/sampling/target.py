@@ -1,0 +1,179 @@
+"""The model as a target for NUTS, in the unconstrained coordinates of its NumPyro sites."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from numpyro import handlers
+from numpyro.distributions import constraints
+from numpyro.distributions.transforms import biject_to
+from numpyro.infer.util import potential_energy
+
+from grl_ppl.arrays import Array, jax_key
+from grl_ppl.errors import InputError
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.factors.choices import RecordedChoices
+from grl_ppl.model.factors.own import OwnFactors, own_code
+from grl_ppl.model.joint import Model
+from grl_ppl.model.priors.rows import RowPrior
+from grl_ppl.model.tracing import is_latent, recorded
+from grl_ppl.model.world import Process, World
+from grl_ppl.progress import progress
+from grl_ppl.sampling.laplace import Frame, laplace
+from grl_ppl.sampling.nuts import run_nuts
+
+MOST_TO_FRAME = 100
+"""Coordinates of the rewards and the scale, for Laplace's method to be used."""
+SATURATED = 33
+"""A log odds beyond which NumPyro's own maps round a probability to 1, and bias the draws."""
+
+type Point = dict[str, Array]
+
+
+def _sites(model: Model, values: Callable[[Any], Array | None]) -> Any:
+    """The trace of all the sites, with these values. Only the user's factors have to run for it."""
+    function = model if model.find(OwnFactors) else model.world
+    with handlers.block():
+        return handlers.trace(handlers.substitute(function, substitute_fn=values)).get_trace()
+
+
+def _transform(site: Any) -> Any:
+    return biject_to(site["fn"].support)
+
+
+@jax.jit
+def _prior_point(model: Model, key: Array) -> tuple[Point, Array]:
+    """A draw of the sites from their priors, unconstrained; and the potential there."""
+    z: Point = {}
+
+    def drawn(site: Any) -> Array | None:
+        if not is_latent(site):
+            return None
+        shape = site["kwargs"]["sample_shape"]
+        value = site["fn"].sample(jax.random.fold_in(key, len(z)), shape)
+        z[site["name"]] = jnp.nan_to_num(_transform(site).inv(value), posinf=30, neginf=-30)
+        return value
+
+    _sites(model, drawn)
+    return z, potential_energy(model, (), {}, z)
+
+
+@jax.jit
+def _shapes(model: Model) -> Point:
+    """Zeros in the shapes of the unconstrained sites."""
+    z: Point = {}
+
+    def zero(site: Any) -> Array | None:
+        if not is_latent(site):
+            return None
+        shape = site["kwargs"]["sample_shape"] + site["fn"].shape()
+        z[site["name"]] = jnp.zeros(_transform(site).inverse_shape(shape))
+        return _transform(site)(z[site["name"]])
+
+    _sites(model, zero)
+    return z
+
+
+def _framed(frame: Frame | None, z: Point) -> Point:
+    """The frame covers every site but θ."""
+    if frame is None:
+        return z
+    rest, unravel = ravel_pytree({name: each for name, each in z.items() if name != "theta"})
+    return z | dict(unravel(frame.centre + frame.root @ rest))
+
+
+@jax.jit
+def _slope(model: Model, rest: Array) -> tuple[Array, Array]:
+    """The potential and its gradient in the rewards and the scale, with θ held at its centre."""
+
+    def potential(rest: Array) -> Array:
+        z = _framed(Frame(rest, jnp.eye(len(rest))), _shapes(model))
+        return potential_energy(model, (), {}, z)
+
+    return jax.value_and_grad(potential)(rest)
+
+
+@dataclass(frozen=True)
+class _Posterior:
+    def potential(self, arguments: tuple[Model, Frame | None], z: Point) -> Array:
+        return potential_energy(arguments[0], (), {}, _framed(arguments[1], z))
+
+    def record(self, arguments: tuple[Model, Frame | None], z: Point) -> Any:
+        model, z = arguments[0], _framed(arguments[1], z)
+        trace = _sites(model, lambda s: _transform(s)(z[s["name"]]) if is_latent(s) else None)
+        sites = recorded(trace)
+        logs = jnp.log(sites.pop("theta"))
+        if isinstance(model.prior, RowPrior):
+            chart = model.prior.distribution.chart
+            logs = chart.log_entries(z["theta"].reshape(chart.z_shape))
+        saturated = {name: (z[name] > SATURATED).any() for name in z if _rounds(trace[name]["fn"])}
+        return logs, sites, saturated
+
+    def jump(self, arguments: Any, z: Any, key: Array) -> None:
+        return None
+
+
+def _rounds(distribution: Any) -> bool:
+    support = distribution.support
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    return support is constraints.simplex or isinstance(support, constraints.interval)
+
+
+def _from_the_prior(model: Model, rng: np.random.Generator) -> Point:
+    """The user's sites may be on any scale, so their chains start from their priors."""
+    for _ in range(100):
+        z, potential = _prior_point(model, jax_key(rng))
+        if np.isfinite(potential):
+            return dict(z)
+    raise InputError(
+        "The log posterior is not finite in any of 100 draws of the prior. Check that your factors "
+        "give numbers, and that they rule out only a part of the worlds."
+    )
+
+
+def by_nuts(
+    model: Model,
+    logs: Sequence[Counts],
+    rng: np.random.Generator,
+    *,
+    draws: int,
+    spacing: int,
+    caution: int,
+) -> tuple[World, dict[str, Array]]:
+    """(chain, draw) worlds, a chain for each log, and the sampler's statistics."""
+    problem, models = logs[0].problem, {log: model.given(log) for log in dict.fromkeys(logs)}
+    shapes = {name: each.shape for name, each in _shapes.eval_shape(models[logs[0]]).items()}
+    rest = sum(int(np.prod(shape)) for name, shape in shapes.items() if name != "theta")
+    own, chosen = own_code(problem), RecordedChoices.tilts(problem)
+    framed = chosen and not own and 0 < rest <= MOST_TO_FRAME
+    with progress("Finding the posterior") if framed or own else nullcontext():
+        frames = {
+            log: laplace(partial(_slope, jax.device_put(each)), rest) if framed else None
+            for log, each in models.items()
+        }
+        starts = [_from_the_prior(models[log], rng) for log in logs] if own else None
+    arguments = [(models[log], frames[log]) for log in logs]
+    run = run_nuts(
+        _Posterior(),
+        arguments,
+        shapes,
+        rng,
+        draws=draws,
+        thin=spacing,
+        attempt=caution,
+        starts=starts,
+    )
+    log_theta, sites, saturated = run.draws
+    for name in (name for name, each in saturated.items() if each.mean() > 1e-3):
+        raise InputError(
+            f"The site {name!r} comes within 1e-14 of its upper bound, where NumPyro rounds it and "
+            "the draws are biased. Sample its log odds instead, or give it larger concentrations."
+        )
+    return World(Process.of(problem), np.exp(log_theta), sites, log_theta), run.stats
