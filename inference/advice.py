@@ -66,13 +66,13 @@ def many_opinions(runs: int = 24, draws: int = 20) -> None:
     def followed(keys: jax.Array) -> jax.Array:
         def draw(state: object, key: jax.Array) -> tuple[object, jax.Array]:
             q, state = source.draw(tracker, tracker.start(), state, key)
-            return state, source.coupling.choice(q)[:, 0].sum()
+            return state, source.opinions.choice(q)[:, 0].sum()
 
         return jax.lax.scan(draw, source.start(tracker, keys[0]), keys[1:])[1]
 
     found = np.array([followed(k) for k in jax.random.split(jax.random.key(0), (runs, draws + 1))])
     theta = grl.fit(problem.without_expert()).sample(2000)
-    choice = source.coupling.choice(grl.solve(problem, theta).q.to_numpy())
+    choice = source.opinions.choice(grl.solve(problem, theta).q.to_numpy())
     orders = np.stack([np.roll(np.asarray(choice), i, -1) for i in range(4)])
     weight = (orders * problem.mean_opinions).sum(-1)
     exact = 0.75 * (weight * orders[..., 0]).sum(0).mean(0).sum() + 0.25 * 25 / 4

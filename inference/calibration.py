@@ -3,15 +3,15 @@
 Run: uv run python -m inference.calibration
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
 
 import grl_ppl as grl
-from grl_ppl.checks.calibration import Ranks, exact_worlds, rank_sampler
+from grl_ppl.checks.calibration import Ranks, exact_replicates, rank_sampler
 from grl_ppl.model.factors.boltzmann import Boltzmann
-from grl_ppl.model.program import coupling_near
+from grl_ppl.model.joint import Model
 
 SEEDS = range(5)
 
@@ -30,10 +30,12 @@ def worst_case_ranks(seed: int, *, normalised: bool) -> Ranks:
     """`two_state` at the default temperature: simulated with Z, and inferred with or without."""
     problem = grl.load_problem("two_state").with_expert(coupling="worst_case")
     with jax.enable_x64():
-        worlds, _ = exact_worlds(problem, replicates=500, observations=5, seed=seed)
-        coupling = coupling_near(problem, problem.prior)
-        coupling = coupling if normalised else WithoutNormaliser(**vars(coupling))
-        return rank_sampler(worlds, coupling, "auto", seed)
+        replicates, _ = exact_replicates(problem, replicates=500, observations=5, seed=seed)
+        model = Model.of(replicates.logs[0])
+        if not normalised:
+            transitions, coupling = model.factors
+            model = replace(model, factors=(transitions, WithoutNormaliser(**vars(coupling))))
+        return rank_sampler(replicates, model, "auto", seed)
 
 
 def line(name: str, runs: list[Ranks]) -> str:

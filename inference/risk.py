@@ -22,7 +22,7 @@ from grl_ppl.decisions.evaluation import Judge, Trial
 from grl_ppl.decisions.planning import Planner
 from grl_ppl.decisions.worlds import Worlds
 from grl_ppl.model.counts import as_counts
-from grl_ppl.model.factors.opinions import state_temperatures
+from grl_ppl.model.temperature import state_temperatures
 from inference.icu import simulated_log
 from tests import oracles
 

@@ -25,7 +25,7 @@ from grl_ppl.checks.expert import weigh_expert
 from grl_ppl.checks.fit import ESS_TO_GRADE, Reference
 from grl_ppl.model.counts import as_counts
 from grl_ppl.model.priors.mixture import Mixture
-from grl_ppl.sampling.draws import belief_draws, draw_until_healthy
+from grl_ppl.sampling.samplers import draw_until_healthy
 from inference.fit_quality import chain_with_right_expert
 from inference.tables import Table, estimate, print_tables
 from inference.thesis_learning import learning
@@ -136,7 +136,7 @@ def consistency() -> Table:
 
     def one_evidence(problem: grl.Problem, size: int) -> float:
         prior = grl.Belief.conjugate(as_counts(problem, None))
-        return float(weigh_expert(belief_draws(prior, rng, 1, size)).evidence.sum())
+        return float(weigh_expert(prior.draws(rng, 1, size)).evidence.sum())
 
     yield "measure", "consistent", "less consistent", "inconsistent", "runs in the right order"
     yield "ζ, published", 3.6627, 4.0416, 5.248, ""

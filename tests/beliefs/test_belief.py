@@ -78,13 +78,6 @@ def test_save_then_load_is_the_identity(belief, tmp_path):
         assert_same(grl.load_belief(tmp_path / "belief.nc"), saved)
 
 
-def test_format_version_1_still_opens(two_state):
-    belief = grl.load_belief(FIXTURES / "belief_v1.nc")
-    assert belief.problem.to_dict() == two_state.to_dict()
-    np.testing.assert_array_equal(belief.counts, two_state.counts)
-    np.testing.assert_allclose(belief.mean()[1::2], [0.289, 0.578, 0.780, 0.281], atol=0.01)
-
-
 def test_format_version_3_still_opens_and_knows_its_log(two_state):
     belief = grl.load_belief(FIXTURES / "belief_v3.nc", two_state)
     np.testing.assert_allclose(belief.mean()[1::2], [0.289, 0.578, 0.780, 0.281], atol=0.01)

@@ -76,7 +76,10 @@ def test_files_keep_rewards_and_ambiguous_transitions(tmp_path):
     belief = grl.fit(PAID, counts)
     belief.save(tmp_path / "belief.nc")
     expected = belief.update(counts)
-    for path in tmp_path / "belief.nc", Path(__file__).parents[1] / "fixtures" / "belief_v2.nc":
+    for path in (
+        tmp_path / "belief.nc",
+        Path(__file__).parents[1] / "fixtures" / "belief_v3_rewards.nc",
+    ):
         loaded = grl.load_belief(path)
         for other in loaded.update(counts), grl.fit(loaded.problem, loaded.counts + counts):
             for view in "mean", "std", "reward_mean", "reward_std":

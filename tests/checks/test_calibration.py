@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib import pyplot
 
 import grl_ppl as grl
-from grl_ppl.checks.calibration import exact_worlds
+from grl_ppl.checks.calibration import exact_replicates
 from grl_ppl.model.priors.mixture import Mixture
 from inference.calibration import worst_case_ranks
 from inference.two_state import QUADRATURE_ERROR, TABLE
@@ -53,11 +53,11 @@ def test_ignoring_the_log_fails_on_the_log_likelihood(two_state, monkeypatch):
 def test_rejection_draws_follow_the_tilted_prior(row):
     problem = grl.load_problem("two_state_inconsistent")
     problem = problem.with_expert(coupling=row.coupling, temperature=row.temperature)
-    worlds, source = exact_worlds(problem, 4000, 5, seed=0)
+    replicates, source = exact_replicates(problem, 4000, 5, seed=0)
     expected = np.array(row.figures.split()[:4], dtype=float), QUADRATURE_ERROR / oracles.Z
-    oracles.assert_agree(oracles.chain_mean(np.exp(worlds.logs)[None, :, 1::2]), expected)
+    oracles.assert_agree(oracles.chain_mean(replicates.worlds.theta[None, :, 1::2]), expected)
     assert source == "rejection"
-    assert (problem.rows.sum(worlds.seen) == 5).all()
+    assert (problem.rows.sum(np.array([log.by_parameter for log in replicates.logs])) == 5).all()
 
 
 def test_a_plain_chain_with_a_sparse_prior():

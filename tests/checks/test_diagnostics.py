@@ -9,8 +9,8 @@ from grl_ppl.checks.leave_one_out import compare_predictions
 from grl_ppl.checks.markov import check_markov
 from grl_ppl.checks.predictive import check_pairs
 from grl_ppl.model.counts import as_counts
-from grl_ppl.sampling.draws import Draws, draw
-from grl_ppl.sampling.samplers import direct
+from grl_ppl.sampling.draws import Draws
+from grl_ppl.sampling.samplers import direct, draw
 
 pytestmark = pytest.mark.usefixtures("float64")
 CHAIN = grl.Problem.from_dict({"states": 3})
@@ -80,7 +80,7 @@ def test_leave_one_out_equals_refitting_without_each_transition():
 def test_many_rare_outcomes_do_not_flatter_an_expert_who_says_nothing():
     problem = grl.Problem.from_arrays(np.ones((30, 2, 30)), np.arange(30), 0.9, np.ones((30, 2)))
     conjugate = grl.fit(problem.without_expert(), np.ones((30, 2, 30))).mixture
-    draws = direct([conjugate] * 4, np.random.default_rng(0), 100)
+    draws = direct(problem, [conjugate] * 4, [], np.random.default_rng(0), 100)
     found = compare_predictions(Draws(as_counts(problem, np.ones((30, 2, 30))), draws))
     assert abs(found.with_expert - found.without_expert) < found.standard_error
 

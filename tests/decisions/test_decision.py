@@ -17,8 +17,8 @@ from grl_ppl.decisions.approximation import approximate
 from grl_ppl.decisions.criteria import Criterion
 from grl_ppl.decisions.decide import plan_on
 from grl_ppl.model.counts import as_counts
+from grl_ppl.model.world import Process, World
 from grl_ppl.sampling.draws import Draws
-from grl_ppl.sampling.samplers import Sample
 
 R = np.broadcast_to(np.array([0.0, 10])[:, None, None], (2, 2, 2))
 MIXED = np.array([[0.3, 0.7], [0.6, 0.4]])
@@ -55,7 +55,9 @@ def test_only_the_first_chains_choose_and_only_the_others_report(two_state, floa
     counts = as_counts(two_state.without_expert(), None)
     first, second = ([[0.9, 0.1, 0.1, 0.9] * 2], [[0.1, 0.9, 0.8, 0.2] * 2])
     theta = np.array([first * 20, first * 20, second * 20, second * 20])
-    plan = plan_on(Draws(counts, Sample("direct", theta, None)), Criterion.of("mean"), {})
+    plan = plan_on(
+        Draws(counts, World(Process.of(counts.problem), theta)), Criterion.of("mean"), {}
+    )
     np.testing.assert_array_equal(plan.policy, [[0, 1], [0, 1]])
     found = plan.to_dict()
     chosen, judged = oracles.policy_values(
@@ -88,7 +90,7 @@ def test_intervals_cover_the_true_value_in_worlds_from_the_tilted_prior(two_stat
 def approximation_and_draws(problem, policy, n=100_000):
     rng = np.random.default_rng(0)
     theta = problem.rows.normalise(rng.standard_gamma(problem.prior, (n, len(problem.prior))))
-    draws = Draws(as_counts(problem, None), Sample("direct", theta[None], None))
+    draws = Draws(as_counts(problem, None), World(Process.of(problem), theta[None]))
     mdp, r = problem.mdp, np.zeros((*policy.shape, len(policy)))
     r[mdp.state, mdp.action, mdp.next_state] = mdp.reward
 

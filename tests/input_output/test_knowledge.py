@@ -192,7 +192,7 @@ def test_choices_in_every_form(tmp_path):
         choices = problem.with_choices(form).choices
         np.testing.assert_array_equal(choices.counts, expected)
         assert (choices.scale, choices.spread) == (2, 0)
-    assert tiny().with_choices(expected).infers_scale
+    assert tiny().with_choices(expected).choices.spread > 0
     with pytest.raises(grl.InputError, match="row 6: y,stay is forbidden"):
         tiny(statements=[NEVER]).with_choices(tmp_path / "c.csv")
 

@@ -9,6 +9,7 @@ import pytest
 
 import grl_ppl as grl
 from grl_ppl.agents.catalogue import MODULES
+from grl_ppl.model.factors.comparisons import Comparisons
 
 TRAP = grl.load_problem(Path(__file__).parents[1] / "cases" / "trap.yaml")
 INF = np.inf
@@ -152,7 +153,9 @@ def test_knowledge_that_cannot_be_weighed_is_refused():
     better = {"state": "s", "better": "risky", "than": "safe", "confidence": 0.9}
     with pytest.raises(grl.InputError, match="cannot hold"):
         TRAP.with_statements([better])
-    assert not TRAP.with_statements([better | {"better": "safe", "than": "risky"}]).claims
+    assert not Comparisons.among(
+        TRAP.with_statements([better | {"better": "safe", "than": "risky"}])
+    )
     with pytest.raises(grl.InputError, match="soft Bellman"):
         TRAP.with_choices({"s": {"risky": 1}})
 

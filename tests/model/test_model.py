@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import expit, softmax
 
 import grl_ppl as grl
-from grl_ppl.model.factors.opinions import default_temperatures
+from grl_ppl.model.temperature import default_temperatures
 
 REWARDS = np.broadcast_to(np.array([0, 10.0])[:, None, None], (2, 2, 2))
 THETA = np.array([0.6, 0.4, 0.3, 0.7, 0.25, 0.75, 0.45, 0.55])

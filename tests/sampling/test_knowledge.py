@@ -10,8 +10,9 @@ from scipy.special import expit, logit
 
 import grl_ppl as grl
 from grl_ppl.mdp.soft import log_choices
+from grl_ppl.model.counts import as_counts
 from grl_ppl.model.factors.shares import Shares
-from grl_ppl.sampling.draws import draw
+from grl_ppl.sampling.samplers import draw
 from inference.knowledge import KINDS, TINY, bus_mode
 
 SAMPLERS = ["direct", "direct", "nuts", "direct", "gibbs", "nuts", "nuts"]
@@ -102,7 +103,7 @@ def test_a_statement_that_a_flat_row_rarely_meets(between, seen):
     theta = posterior["theta"].to_numpy()
     # The oracle is quadrature over the first outcome's log odds.
     odds, (low, high) = np.linspace(-30, 10, 400_001), logit(between)
-    x, edge = expit(odds), Shares.of(problem).edge[0]
+    x, edge = expit(odds), Shares.of(as_counts(problem, None)).edge[0]
     holds, chance = expit((odds - low) / edge) * expit((high - odds) / edge), 1 - np.array(between)
     weight = x * (1 - x) ** (24 + seen) * factor(holds, 0.9, chance[0] ** 24 - chance[1] ** 24)
     inside = weight @ ((odds > low) & (odds < high)) / weight.sum()
@@ -118,7 +119,8 @@ def test_a_rare_statement_beside_another_in_its_row():
     problem = wide_row([0.6, 0.95], [0.1, 0.3], outcomes=7)
     theta = grl.sample(problem)["posterior"]["theta"].to_numpy()
     flat = np.random.default_rng(0).dirichlet(np.ones(7), 400_000)
-    weights = np.exp(Shares.of(problem).log_terms(np.log(flat)).sum(1))
+    shares = Shares.of(as_counts(problem, None))
+    weights = np.exp(shares.log_factors(shares.inside(np.log(flat))).sum(1))
     assert_agree(chain_mean(theta), weighted_mean(flat, weights))
 
 

@@ -14,8 +14,8 @@ from grl_ppl.agents.interface import Algorithm
 from grl_ppl.errors import InputError, listing
 from grl_ppl.io.files import as_path
 from grl_ppl.io.from_dict import from_dict
-from grl_ppl.io.saved import SavedFile
 from grl_ppl.io.problem import completed
+from grl_ppl.io.saved import SavedFile
 from grl_ppl.io.to_dict import differences, to_dict
 from grl_ppl.model.caveats import caveats
 from grl_ppl.model.problem import Problem

@@ -8,9 +8,11 @@ import jax
 import numpy as np
 
 from grl_ppl.arrays import Array, Ints
+from grl_ppl.errors import InputError
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.factor import BOTH_WAYS, Factor, Reads, Variant
+from grl_ppl.model.inputs import CONCENTRATIONS
 from grl_ppl.model.knowledge import CLEAR
 from grl_ppl.model.problem import Problem
 from grl_ppl.model.world import World
@@ -33,12 +35,19 @@ class Transitions(Factor):
 
     @classmethod
     def of(cls, log: Counts) -> Self:
-        """Its counts."""
-        return cls(log.by_parameter)
+        """Its counts, which must be possible under a prior of the user's."""
+        problem, seen = log.problem, log.by_parameter
+        never = (problem.prior <= CONCENTRATIONS[0]) & bool(problem.own_prior)
+        for parameter in np.flatnonzero(never & (seen > 0)):
+            raise InputError(
+                f"The log has {problem.labels[parameter]}, to which your prior gives no chance. "
+                "Correct one of them."
+            )
+        return cls(seen)
 
     def given(self, log: Counts) -> Self:
         """Its counts."""
-        return self.of(log)
+        return replace(self, counts=log.by_parameter)
 
     def log_terms(self, world: World) -> Array:
         """(..., D)."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpyro.distributions import Distribution, constraints, transforms
 from numpyro.distributions.util import validate_sample
 
-from grl_ppl.arrays import Array, broadcasting, namespace
+from grl_ppl.arrays import Array, broadcasting, namespace, on_host
 from grl_ppl.model.priors.chart import RowChart
 from grl_ppl.model.priors.dirichlet import log_beta
 from grl_ppl.model.priors.mixture import Mixture
@@ -110,12 +110,21 @@ class DirichletMixture(Distribution):  # type: ignore[misc]
     @property
     def mean(self) -> Array:
         """E[θ]."""
-        return self.mixture.mean()
+        mixture = self.mixture
+        return self._average(mixture.rows.normalise(mixture.concentration))
 
     @property
     def variance(self) -> Array:
         """Of each entry of θ."""
-        return np.square(self.mixture.std())
+        rows, alpha = self.mixture.rows, self.mixture.concentration
+        if on_host(alpha):  # This keeps the digits of a probability near 1.
+            return np.square(self.mixture.std())
+        means, totals = rows.normalise(alpha), rows.spread(rows.sum(alpha))
+        return self._average(means * (1 - means) / (totals + 1) + (means - self.mean[None]) ** 2)
+
+    def _average(self, by_component: Array) -> Array:
+        weights = namespace(self.mixture.log_weight).exp(self.mixture.log_weight)
+        return (self.mixture.per_parameter(weights) * by_component).sum(0)
 
     @broadcasting
     def component_log_probs(self, value: Array) -> Array:
