@@ -1,81 +1,87 @@
 """Which column of a log tells the time, judged by its values and not by its name.
 
 Dates that change within episodes are the clock. So are numbers that count each episode's rows, if
-chance could hardly have made them. Numbers that only might be the clock are asked about.
+chance could hardly have made them. Columns that only might be the clock are asked about.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import permutations, product
+from functools import reduce
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from grl_ppl.arrays import Floats, Ints
+from grl_ppl.arrays import Ints
 from grl_ppl.errors import InputError
-from grl_ppl.logs.spacing import Clock, Ticks, common_step, period_of, ticks
-from grl_ppl.tables.cells import MISSING, blank, coded, text
+from grl_ppl.logs.spacing import Clock, Course, Ticks, neighbours, period_of, ticks, unwrapped
+from grl_ppl.logs.tallies import groups_of, pairs_alike
+from grl_ppl.tables.cells import MISSING, blank, text
 from grl_ppl.tables.sheet import Sheet, option
-from grl_ppl.tables.times import DAY, Times, readings, resembles_dates
+from grl_ppl.tables.times import Times, finer, readings, resembles_dates
 
 SAMPLE = 2000
 """Columns are judged by whole episodes with about this many rows."""
+type Columns = dict[str, list[Times]]
+"""The readings of some columns, by name."""
+type Parts = tuple[str, ...]
+"""The names of a clock's columns, such as a year and a month. Most have one."""
 
 
 def timed(sheet: Sheet, episode: Ints) -> Ticks | None:
     """By the column `step`, or whichever is the clock; None if there is none."""
-    if sheet.table.columns.get("step", "") is None:
+    if sheet.lacks("step"):
         return None
-    sample = np.flatnonzero(episode <= np.searchsorted(np.bincount(episode).cumsum(), SAMPLE))
-    part, ids = sheet.take(sample), episode[sample]
-    columns = _columns(part)
-    if "step" in sheet:
-        names = [sheet.header.names[sheet.header.roles["step"]]]
-        columns = {names[0]: _readable(part, names[0], part["step"])} | columns
-        spell = _spell(part, ids, columns, names)
-    else:
-        dated = [
-            n
-            for n, (t, *_) in columns.items()
-            if t.dated and _moves(t.values, ids, in_time=False).any()
-        ]
-        spell = _spell(part, ids, columns, dated or list(columns))
-        names = spell or _candidates(part, ids, columns)
-    found = {name: _by(sheet, episode, name, spell[1:]) for name in spell[:1] or names}
-    if len(found) > 1 and len({frozenset(each.links(episode)) for each in found.values()}) > 1:
-        raise _which(sheet, list(found))
-    for name, each in found.items():
-        return each._replace(clock=(name, *name.split(" + "), *spell))
-    return None
+    rows = _sample(episode)
+    sample, ids = sheet.take(rows), pd.factorize(episode[rows])[0]
+    columns, named = readable(sample), sheet.name("step")
+    if named:
+        columns[named] = _required(sample, named, sample["step"])
+    end = sheet.name("end") or sheet.name("duration")
+    if not (end or sheet.lacks("end")) and (spell := _spell(sample, ids, columns)):
+        named, end = spell
+    if named:
+        return _by(sheet, episode, (named,), end)
+
+    columns = {name: each for name, each in columns.items() if each[0].filled}
+    kinds = {name: _kind(each[0], ids) for name, each in columns.items()}
+    # The file's own row numbers say nothing that its order does not.
+    counters = [n for n in kinds if kinds[n] == "counter" and not _numbers_the_file(sheet, n)]
+    calendars = _calendars(ids, columns, counters)
+    if "end" in sheet or (end and calendars):
+        raise InputError(f"{sheet.table}: say when a spell begins too, with --column step=NAME.")
+    if not calendars:
+        _refuse_possible_clocks(sample, ids, kinds, counters)
+    clocks = calendars or [(name,) for name in counters]
+    try:
+        found = [_by(sheet, episode, parts, None) for parts in clocks]
+    except InputError as error:
+        if not (calendars and counters):
+            raise
+        other = f"If {counters[0]!r} counts the steps, give {option('step', counters[0])} instead."
+        raise InputError(f"{error} {other}") from None
+    if any(each.links(episode) != found[0].links(episode) for each in found[1:]):
+        raise _which(sheet, [parts[0] for parts in clocks])
+    return found[0] if found else None
 
 
-def _columns(sheet: Sheet) -> dict[str, list[Times]]:
-    """The readings of unread columns that are mostly filled."""
+def _sample(episode: Ints) -> Ints:
+    """The rows of episodes from all over the log. Those of one row would show nothing."""
+    sizes = np.bincount(episode)
+    if len(episode) <= SAMPLE or sizes.max() == 1:
+        return np.arange(min(len(episode), SAMPLE))
+    long = np.flatnonzero(sizes > 1)
+    return np.flatnonzero(np.isin(episode, long[:: max(sizes[long].sum() // SAMPLE, 1)]))
+
+
+def readable(sheet: Sheet) -> Columns:
+    """The unread columns that hold dates or numbers."""
     found = {name: readings(column, sheet.table.dates) for name, column in sheet.covariates.items()}
-    found = {n: r for n, r in found.items() if r and np.isfinite(r[0].values).mean() >= 0.5}
-    return found | dict(_combined(found))
+    return {name: each for name, each in found.items() if each}
 
 
-def _combined(columns: dict[str, list[Times]]) -> Iterator[tuple[str, list[Times]]]:
-    """A date with a time of day, and a year with a month or a quarter."""
-    for (one, large), (other, (small, *_)) in permutations(columns.items(), 2):
-        days, part = large[0].values, small.values
-        if (
-            large[0].dated
-            and small.dated
-            and not (days % DAY).any()
-            and 0 <= part.min() <= part.max() < DAY
-        ):
-            yield f"{one} + {other}", [Times(each.values + part, dated=True) for each in large]
-        elif large[0].years and np.isfinite(days).all() and np.isin(part, range(1, 13)).all():
-            months = 12 * (days - 1970) + (part - 1) * (3 if part.max() == 4 else 1)
-            seconds = months.astype("datetime64[M]").astype("datetime64[s]").astype(float)
-            yield f"{one} + {other}", [Times(seconds, dated=True)]
-
-
-def _readable(sheet: Sheet, name: str, column: pd.Series) -> list[Times]:
+def _required(sheet: Sheet, name: str, column: pd.Series) -> list[Times]:
+    """The readings of a column that must have one."""
     if found := readings(column, sheet.table.dates):
         return found
     if blank(column, *MISSING).all():
@@ -83,9 +89,8 @@ def _readable(sheet: Sheet, name: str, column: pd.Series) -> list[Times]:
     good, bad = 0, len(column)  # The first row that cannot be read as those above it are.
     while bad - good > 1:
         middle = (good + bad) // 2
-        good, bad = (
-            (middle, bad) if readings(column[:middle], sheet.table.dates) else (good, middle)
-        )
+        fits = readings(column[:middle], sheet.table.dates)
+        good, bad = (middle, bad) if fits else (good, middle)
     raise InputError(
         f"{sheet.place(good)}, {name}: {text(column.iloc[good])[:40]!r} cannot be read as a time. "
         "Spell all of them alike, as numbers or as in 2024-01-31. If the rows are in order and a "
@@ -93,67 +98,105 @@ def _readable(sheet: Sheet, name: str, column: pd.Series) -> list[Times]:
     )
 
 
-def _moves(values: Floats, episode: Ints, *, in_time: bool) -> Floats:
-    """From each row to the next of its episode, in the file's order or in that of the values."""
-    rows = np.lexsort((values, episode)) if in_time else np.argsort(episode, stable=True)
-    moves = np.diff(values[rows])[np.diff(episode[rows]) == 0]
-    return np.asarray(moves[np.isfinite(moves)])
+def _numbers_the_file(sheet: Sheet, name: str) -> bool:
+    return any((np.diff(each.values) == 1).all() for each in readings(sheet.covariates[name]))
 
 
-def _candidates(sheet: Sheet, episode: Ints, columns: dict[str, list[Times]]) -> list[str]:
-    """The columns that are surely clocks. If there is none, one that might be is refused."""
-    dated: dict[str, tuple[float, int]] = {}
-    kinds: dict[str | None, list[str]] = defaultdict(list)
+def _calendars(episode: Ints, columns: Columns, counters: list[str]) -> list[Parts]:
+    """The dates or years that tell the rows apart best, unless a counter does it far better."""
+    ranks: dict[Parts, tuple[float, bool, bool, int]] = {}
     for name, (times, *_) in columns.items():
-        if not (gaps := _moves(times.values, episode, in_time=True)).any():
+        course = Course.of(times, episode)
+        if not (course.gaps.any() and (times.dated or (times.years and 1 <= course.step <= 10))):
             continue
-        step = common_step(gaps[gaps > 0], dated=times.dated)
-        # Any small number beside a year could pass for its month, unless they move evenly together.
-        paired = name not in sheet.covariates and not (times.values % DAY).any()
-        yearly = times.years and step and step[0] in range(1, 11)
-        if yearly or (times.dated and (step or not paired)):
-            # Of those with the fewest ties, a date with its time of day goes first.
-            dated[name] = (
-                float(np.mean(gaps == 0)),
-                1 if paired else 0 if name in sheet.covariates else -1,
-            )
-        elif not times.dated:
-            kinds[_kind(times.values, episode)].append(name)
-    counters, gapped, doubtful = kinds["counter"], kinds["gapped"], kinds["doubtful"]
-    for name, column in sheet.covariates.items() if not dated else ():
-        varies = _moves(coded(column)[0].astype(float), episode, in_time=True) != 0
-        if name not in columns and 2 * varies.sum() > len(varies) and resembles_dates(column):
-            _readable(sheet, name, column)
-    if dated and not (counters and min(dated.values())[0] > 0.5):
-        return [name for name, ties in dated.items() if ties == min(dated.values())]
-    # The file's own row numbers say nothing that its order does not.
-    own = [name for name in counters if (np.diff(columns[name][0].values) != 1).any()]
-    if gapped or (doubtful and not own):
-        raise _which(sheet, own + gapped + doubtful)
-    return own
+        # A time on the page, or the year of a repair, goes up and down as the steps are counted.
+        if counters and (times.years or times.brief) and not course.regular:
+            here, there = neighbours(episode, np.lexsort((columns[counters[0]][0].values, episode)))
+            moves = times.values[there] - times.values[here]
+            if (moves < 0).any() and (moves > 0).any():
+                continue
+        parts, course = _refined(episode, columns, (name,), times)
+        if not (counters and course.ties > 0.5):
+            ranks[parts] = course.ties, times.brief, not course.regular, len(parts)
+    return [parts for parts, rank in ranks.items() if rank == min(ranks.values())]
 
 
-def _kind(values: Floats, episode: Ints) -> str | None:
-    """`counter`, `gapped` (a counter that skips), `doubtful`, or None for a covariate."""
-    gaps, moves = (_moves(values, episode, in_time=each) for each in (True, False))
-    sizes, starts = np.bincount(episode), pd.Series(values).groupby(episode).min()
-    common = common_step(gaps[gaps > 0], dated=False) if np.mean(gaps == 0) <= 0.1 else None
-    if common and common[0] != 1 and np.count_nonzero(common[1] == 1) < 3:
-        common = None
+def _refined(episode: Ints, columns: Columns, parts: Parts, times: Times) -> tuple[Parts, Course]:
+    """With any columns that break its ties, such as a year's month and then that month's day."""
+    course, found = Course.of(times, episode), {}
+    for name, (small, *_) in columns.items() if course.ties else ():
+        both = finer(times, small)
+        if name in parts or not np.isfinite(both.values).all():
+            continue
+        # Any small number could pass for a month, but a month starts again as the year moves on.
+        here, there = neighbours(episode, np.lexsort((both.values, episode)))
+        joint, restarts = Course.of(both, episode), (small.values[there] < small.values[here]).any()
+        if small.dated or (restarts and (joint.step or joint.one_way)):
+            found[name] = joint.ties, both
+    if not found:
+        return parts, course
+    best = min(found, key=lambda name: found[name][0])
+    longer, joint = _refined(episode, columns, (*parts, best), found[best][1])
+    return (longer, joint) if joint.ties < course.ties else (parts, course)
+
+
+def _kind(times: Times, episode: Ints) -> str | None:
+    """`counter`, `gapped` (a counter that skips), `cyclic`, `doubtful`, or None for a covariate."""
+    course, sizes = Course.of(times, episode), np.bincount(episode)
+    moves, gaps, ones = course.moves, course.gaps, np.count_nonzero(course.apart == 1)
+    if times.dated or not gaps.any():
+        return None
     # As months do each year, or the steps of two episodes under one name.
-    restarts = (moves < 0).any() and np.mean(moves == 1) >= 2 / 3 and (moves[moves > 0] == 1).all()
-    one_way = (moves > 0).all() or (moves < 0).all()
-    alike = np.count_nonzero(sizes > 2) > 1 and (starts.nunique() == 1 or len(gaps) >= 10)
-    if common and common[1].max() == 1 and gaps.all() and not restarts:
-        # Numbers that only fall may be a countdown.
-        if np.isfinite(values).all() and ((moves > 0).all() or (alike and not one_way)):
+    if (moves < 0).any() and np.mean(moves == 1) >= 2 / 3 and (moves[moves > 0] == 1).all():
+        return "cyclic"
+    starts = pd.Series(times.values).groupby(episode).min()
+    stepped = course.ties <= 0.1 and (course.step == 1 or ones >= 3)
+    if stepped and ones == len(gaps):
+        alike = np.count_nonzero(sizes > 2) > 1 and (starts.nunique() == 1 or len(gaps) >= 10)
+        shuffled = alike and not course.one_way  # Numbers that only fall may be a countdown.
+        if np.isfinite(times.values).all() and ((moves > 0).all() or shuffled):
             return "counter"
         return "doubtful" if len(gaps) > 1 else None
-    if common and not restarts and (one_way or np.count_nonzero(common[1] == 1) >= 4):
+    if stepped and (course.one_way or ones >= 4):
         return "gapped"
-    sorted_by_design = one_way and gammaln(sizes + 1).sum() > np.log(100)
+    sorted_by_design = course.one_way and gammaln(sizes + 1).sum() > np.log(100)
     from_zero = gaps.all() and len(gaps) > 1 and (starts == 0).all()
-    return "doubtful" if restarts or sorted_by_design or from_zero else None
+    return "doubtful" if sorted_by_design or from_zero else None
+
+
+def _labels_the_rows(sheet: Sheet, episode: Ints, column: pd.Series) -> bool:
+    """As `Baseline`, `Week 1` do: episodes share them, but by no chance has any one twice."""
+    labels = groups_of(column)
+    expected = pairs_alike(episode) * pairs_alike(labels) / max(pairs_alike(0 * episode), 1)
+    if expected < 10 or labels.max() >= 2 * np.bincount(episode).max():
+        return False
+    renames_states = groups_of(column, sheet["state"]).max() == labels.max()
+    return not (renames_states or pairs_alike(groups_of(column, pd.Series(episode))))
+
+
+def _refuse_possible_clocks(
+    sheet: Sheet, episode: Ints, kinds: dict[str, str | None], counters: list[str]
+) -> None:
+    """A counter settles the doubts, unless the user has said that the rows are no steps."""
+    settled = counters and not sheet.table.interval
+    doubts = [n for n, kind in kinds.items() if kind == "gapped"]
+    doubts += [n for n, kind in kinds.items() if kind in ("cyclic", "doubtful") and not settled]
+    for name, column in sheet.covariates.items():
+        labels = not (settled or kinds.get(name)) and _labels_the_rows(sheet, episode, column)
+        if name not in kinds:
+            here, there = neighbours(episode, np.lexsort((codes := groups_of(column), episode)))
+            varies = 2 * np.count_nonzero(codes[here] != codes[there]) > len(here)
+            if labels or (varies and resembles_dates(column)):
+                _required(sheet, name, column)
+        doubts += [name] if labels else []
+    if doubts and {kinds.get(name) for name in doubts} == {"cyclic"}:
+        raise InputError(
+            f"{sheet.table}: {doubts[0]!r} could be the clock, but starts again within an episode. "
+            "Add the whole date, or give each episode a name of its own. Give --column step= if "
+            "the rows are in order and a step apart, or --column step=NAME to sort them."
+        )
+    if doubts:
+        raise _which(sheet, counters + doubts)
 
 
 def _which(sheet: Sheet, names: list[str]) -> InputError:
@@ -164,112 +207,93 @@ def _which(sheet: Sheet, names: list[str]) -> InputError:
     )
 
 
-def _spell(
-    sheet: Sheet, episode: Ints, columns: dict[str, list[Times]], starts: list[str]
-) -> list[str]:
+def _spell(sheet: Sheet, episode: Ints, columns: Columns) -> tuple[str, str] | None:
     """The columns of a spell's start and end. Most end where the next begins, or just before."""
-    for role in {"end", "duration"} & sheet.header.roles.keys():
-        if "step" not in sheet and role == "end":
-            raise InputError(
-                f"{sheet.table}: say when a spell begins too, with --column step=NAME."
-            )
-        return [starts[0], sheet.header.names[sheet.header.roles[role]]] if "step" in sheet else []
-    stays = _moves(coded(sheet["state"])[0].astype(float), episode, in_time=False) == 0
-    found = {}
-    for start, end in permutations(columns, 2):
-        for begins, ends in product(columns[start] * (start in starts), columns[end]):
-            rows = np.lexsort((begins.values, episode))
-            between = (begins.values[rows[1:]] - ends.values[rows[:-1]])[
-                np.diff(episode[rows]) == 0
-            ]
-            lengths = ends.values - begins.values
-            if not (
-                len(between) and between.min() >= 0 and np.nanmin(lengths) >= 0 and lengths.any()
-            ):
+    courses = {name: Course.of(each[0], episode) for name, each in columns.items()}
+    dated = [name for name in columns if columns[name][0].dated and courses[name].gaps.any()]
+    starts = [named] if (named := sheet.name("step")) else dated or list(columns)
+    found, state = {}, groups_of(sheet["state"])
+    for start, begins in ((name, each) for name in starts for each in columns[name]):
+        here, there = neighbours(episode, np.lexsort((begins.values, episode)))
+        if not (len(here) and (begins.values[here] < begins.values[there]).all()):
+            continue
+        for end, ends in ((name, each) for name in columns for each in columns[name]):
+            lengths, between = ends.values - begins.values, begins.values[there] - ends.values[here]
+            # A few overlaps are slips, which are refused later by their rows.
+            if (lengths < 0).any() or not (lengths > 0).any() or np.mean(between >= 0) <= 0.9:
                 continue
-            joined = np.mean(between <= period_of(begins) * (between.min() > 0))
+            least = between[between >= 0].min()
+            joined = np.mean(between <= period_of(begins, ends.values) * (least > 0))
             # An odometer's readings before and after each step join up too, but states repeat.
-            plain = between.min() == 1 or (between.min() == 0 and stays.mean() < 0.5)
-            distinct = _moves(begins.values, episode, in_time=True).all()
-            if joined >= 0.5 and distinct and (begins.dated or (plain and len(episode) > 2)):
-                found[start, end] = (
-                    joined,
-                    -pd.Series(begins.values).groupby(episode).min().nunique(),
-                )
-    return list(max(found, key=found.__getitem__, default=()))
+            changing = np.mean(state[here] != state[there]) > 0.5
+            plain = len(episode) > 2 and (least == 1 or (least == 0 and changing))
+            if joined >= 0.5 and (begins.dated or plain):
+                origins = pd.Series(begins.values).groupby(episode).min().nunique()
+                found[start, end] = joined, -origins
+    return max(found, key=found.__getitem__, default=None)
 
 
-def _by(sheet: Sheet, episode: Ints, name: str, end: list[str]) -> Ticks:
-    """Of several readings of its dates, the one that is plainly the most regular."""
-    cells = dict(zip(sheet.header.names, (c for _, c in sheet.frame.items()), strict=False))
-    cells |= sheet.covariates
-    parts = {
-        n: _readable(sheet, n, cells[n]) for n in ([name] if name in cells else name.split(" + "))
-    }
-    starts = parts.get(name) or dict(_combined(parts))[name]
-    ends = _readable(sheet, end[0], cells[end[0]]) if end else []
+def _by(sheet: Sheet, episode: Ints, parts: Parts, end: str | None) -> Ticks:
+    """By these columns, and the one that ends each spell or says how long it lasts."""
+    cells = {str(sheet.name(role)): sheet[role] for role in sheet.header.roles} | sheet.covariates
+    name, names = " + ".join(parts), (*parts, end) if end else parts
+    large, *small = (_required(sheet, each, cells[each]) for each in parts)
+    starts = [unwrapped(reduce(finer, [s[0] for s in small], each), episode) for each in large]
     clocks = [Clock(name, each) for each in starts]
-    if ends:
+    if end:
+        ends = _required(sheet, end, cells[end])
+        if ends[0].dated != starts[0].dated and ends[0].filled:
+            raise InputError(
+                f"{sheet.table}: of {name!r} and {end!r}, only one holds dates. Give the date on "
+                "which each spell ends, with --column end=NAME."
+            )
         since = float("duration" in sheet)
-        pairs = [(s, e.values + since * s.values) for s in starts for e in ends]
+        pairs = [(s, e.values + since * s.values) for s, e in product(starts, ends)]
         clocks = [Clock(name, s, e) for s, e in pairs if not (e < s.values).any()]
         clocks = clocks or [Clock(name, *pairs[0])]
-    found = []
+    return _most_regular(sheet, episode, clocks)._replace(clock=names)
+
+
+def _most_regular(sheet: Sheet, episode: Ints, clocks: list[Clock]) -> Ticks:
+    """Of several readings of one column's dates, if it is plainly the best."""
+    found, name = [], clocks[0].name
     for clock in clocks if len(clocks) > 1 else ():
         with suppress(InputError):
             found.append(ticks(sheet, episode, clock))
     if len(found) < 2:
         return found[0] if found else ticks(sheet, episode, clocks[0])
     links = [each.links(episode) for each in found]
-    best = int(np.argmax(list(map(len, links))))
-    rivals = [i for i, each in enumerate(links) if each != links[best]]
-    complete = len(links[best]) == len(episode) - episode.max() - 1
-    if any(
-        sheet.table.rows
-        or len(links[i]) == len(links[best])
-        or not (complete or links[i] < links[best])
-        for i in rivals
-    ):
-        raise InputError(
-            f"{sheet.table}: the dates in {name!r} can be read in more than one way. Give the "
-            "order of day, month and year, as in --dates dmy."
-        )
-    if len(steps := {str(each.interval) for i, each in enumerate(found) if i not in rivals}) == 1:
-        return found[best]
-    note = f"Rows were ordered by {name!r}, in steps of {' or '.join(sorted(steps))}."
-    return found[best]._replace(interval=None, notes=(note,))
+    most = max(links, key=len)
+    complete = len(most) == len(episode) - episode.max() - 1
+    for rival in (each for each in links if each != most):
+        if sheet.table.rows or not (rival < most or (complete and len(rival) < len(most))):
+            raise InputError(
+                f"{sheet.table}: the dates in {name!r} can be read in more than one way. Give the "
+                "order of day, month and year, as in --dates dmy."
+            )
+    best = [each for each, its in zip(found, links, strict=True) if its == most]
+    if len(steps := sorted({str(each.interval) for each in best})) == 1:
+        return best[0]
+    note = f"Rows were ordered by {name!r}, in steps of {' or '.join(steps)}."
+    return best[0]._replace(interval=None, notes=(note,))
 
 
 def subjects(sheet: Sheet) -> str | None:
     """The column that plainly says whose row each is, if there is one."""
-    columns = _columns(sheet)
-    if "step" in sheet:
-        columns[""] = readings(sheet["step"])
-    clocks = {
-        n: r[0].values for n, r in columns.items() if r and (r[0].dated or r[0].years or not n)
-    }
-    groups = {
-        n: pd.factorize(c, use_na_sentinel=False)[0]
-        for n, c in sheet.covariates.items()
-        if n not in clocks
-    }
-    groups = {
-        n: codes for n, codes in groups.items() if 0 < codes.max(initial=0) < 2 * len(codes) / 3
-    }
-    counting = {n: r[0].values for n, r in columns.items() if r and n not in clocks}
-
-    def orders(codes: Ints) -> bool:
+    columns = {name: each[0] for name, each in readable(sheet).items() if each[0].filled}
+    clocks = [each for each in columns.values() if each.dated or each.years]
+    clocks += readings(sheet["step"])[:1] if "step" in sheet else []
+    found = {}
+    for name, column in sheet.covariates.items():
+        codes = groups_of(column)
+        is_clock = any(columns.get(name) is each for each in clocks)
+        if is_clock or not 0 < codes.max(initial=0) < 2 * len(codes) / 3:
+            continue
         if clocks:
-            return any(_moves(each, codes, in_time=True).all() for each in clocks.values())
-        runs = np.count_nonzero(np.diff(codes)) == codes.max()
-        return bool(
-            runs
-            or any(
-                _kind(each, codes) == "counter"
-                for each in counting.values()
-                if _moves(each, codes, in_time=True).any()
-            )
-        )
-
-    found = [name for name, codes in groups.items() if orders(codes)]
-    return max(found, key=lambda name: (name not in columns, groups[name].max()), default=None)
+            orders = any(Course.of(each, codes).gaps.all() for each in clocks)
+        else:
+            in_runs = np.count_nonzero(np.diff(codes)) == codes.max()
+            orders = in_runs or any(_kind(each, codes) == "counter" for each in columns.values())
+        if orders:
+            found[name] = name not in columns, codes.max()
+    return max(found, key=found.__getitem__, default=None)

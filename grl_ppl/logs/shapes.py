@@ -16,6 +16,7 @@ from grl_ppl.errors import InputError
 from grl_ppl.logs.clocks import SAMPLE, subjects, timed
 from grl_ppl.logs.matrices import from_matrix
 from grl_ppl.logs.sequences import Unfolded, from_paths, from_periods
+from grl_ppl.logs.spacing import neighbours
 from grl_ppl.logs.tallies import counts_in, refuse_shares, refuse_unread_counts
 from grl_ppl.logs.trajectories import episodes, linked
 from grl_ppl.tables.cells import blank, coded, plain_name
@@ -66,7 +67,7 @@ def read_transitions(
     all_states = len(labels) > 2 and set(labels[1:]) <= set(states)  # One may be named episode.
     if not all_states and (paths := from_paths(sheet)):
         return _of_sequences(sheet, paths)
-    has_episodes = "episode" in sheet or table.columns.get("episode", "") is None
+    has_episodes = "episode" in sheet or sheet.lacks("episode")
     if "state" in sheet and has_episodes and not all_states:
         transitions, starts, left = linked(sheet)
         unused = (name for name, _ in sheet.others if name not in transitions.clock)
@@ -99,7 +100,7 @@ def _of_transitions(sheet: Sheet) -> Log:
         )
     refuse_shares(sheet, counts_in(sheet))
     unused = [name for name, _ in sheet.others]
-    unused += [sheet.header.names[sheet.header.roles["step"]]] if "step" in sheet else []
+    unused += filter(None, [sheet.name("step")])
     if "count" not in sheet:
         _refuse_links_across_gaps(sheet.take(slice(10 * SAMPLE)))
         if (unseen := _unseen(sheet)).any():
@@ -131,9 +132,8 @@ def _refuse_links_across_gaps(sheet: Sheet) -> None:
         found = timed(sheet, episode) if len(sheet) else None
     if found is None:
         return
-    within = np.diff(episode[found.rows]) == 0
-    here, there = found.rows[:-1][within], found.rows[1:][within]
-    long = np.diff(found.first)[within] > 1
+    here, there = neighbours(episode, found.rows)
+    long = np.diff(found.first)[np.diff(episode[found.rows]) == 0] > 1
     state, following = (sheet[role].map(plain_name).to_numpy() for role in ("state", "next_state"))
     if (following[here] == state[there]).all() and (state[here] != state[there])[long].any():
         raise InputError(

@@ -51,32 +51,92 @@ class Ticks(NamedTuple):
         return set(zip(self.rows[at], self.rows[at + 1], (self.last - self.first)[at], strict=True))
 
 
-def common_step(gaps: Floats, *, dated: bool, step: float = 0) -> tuple[float, Ints] | None:
+class Course(NamedTuple):
+    """How a column's values move within episodes."""
+
+    moves: Floats
+    """From each row to the next, in the file's order."""
+    gaps: Floats
+    """The same, in the order of the values."""
+    step: float
+    """What the gaps have in common, or 0."""
+    apart: Ints
+    """If there is a step, the gaps in steps, without those of 0."""
+
+    @classmethod
+    def of(cls, times: Times, episode: Ints) -> "Course":
+        """Empty cells are passed over."""
+        values, found = times.values, []
+        for rows in np.argsort(episode, stable=True), np.lexsort((values, episode)):
+            here, there = neighbours(episode, rows[np.isfinite(values[rows])])
+            found.append(values[there] - values[here])
+        moves, gaps = found
+        return cls(moves, gaps, *common_step(gaps[gaps > 0], dated=times.dated))
+
+    @property
+    def ties(self) -> float:
+        """The share of the gaps that are 0."""
+        return np.count_nonzero(self.gaps == 0) / max(len(self.gaps), 1)
+
+    @property
+    def regular(self) -> bool:
+        """Whether there is a step, and no tie."""
+        return bool(self.step and self.gaps.all())
+
+    @property
+    def one_way(self) -> bool:
+        """Whether the file has them all rising, or all falling."""
+        return bool((self.moves > 0).all() or (self.moves < 0).all())
+
+
+def neighbours(episode: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """Of rows in this order, those that another of their episode follows, and those others."""
+    within = np.diff(episode[rows]) == 0
+    return rows[:-1][within], rows[1:][within]
+
+
+def unwrapped(times: Times, episode: Ints) -> Times:
+    """Times that run on past midnight or the year's end, if only that puts the file in order."""
+    if not times.cycle or Course.of(times, episode).one_way:
+        return times
+    rows, turns = np.argsort(episode, stable=True), np.zeros(len(episode))
+    turns[rows] = np.unwrap(times.values[rows], period=times.cycle) - times.values[rows]
+    turns -= pd.Series(turns).groupby(episode).transform("min").to_numpy()
+    turned = times._replace(values=times.values + turns)
+    return turned if np.isfinite(turns).all() and Course.of(turned, episode).one_way else times
+
+
+def common_step(gaps: Floats, *, dated: bool, step: float = 0) -> tuple[float, Ints]:
     """The step, and each gap in steps, if half of the gaps are one step and the rest whole ones.
 
-    Events at random times can have a common divisor too, but few of them are one apart.
+    Events at random times can have a common divisor too, but few of them are one apart. Their step
+    is 0.
     """
-    months = np.round(gaps / MONTH)
+    none, months = (0.0, np.zeros(0, np.int64)), np.round(gaps / MONTH)
+    if not len(gaps):
+        return none
     # Months differ in length, and their last working days by a weekend more.
     monthly = dated and (months > 0).all() and (np.abs(gaps - months * MONTH) < 4 * DAY).all()
-    for spans in [months * MONTH] * bool(monthly) + [gaps]:
+    for spans in [months * MONTH, gaps] if monthly else [gaps]:
         one = step or float(np.median(spans[spans < spans.min() * (1 + 2 * SLACK)]))
         apart = np.round(spans / one)
         ones = np.count_nonzero(apart == 1)
         whole = (np.abs(spans / one - apart) <= SLACK).all() and apart.min() > 0
         if whole and 2 * ones >= len(gaps) and (ones > 1 or apart.max() <= 12):
             return one, apart.clip(max=2**31).astype(np.int64)
-    return None
+    return none
 
 
 def ticks(sheet: Sheet, episode: Ints, clock: Clock) -> Ticks:
     """By the table's `rows` and `interval`, or else by the step that the times have in common."""
     table, time = sheet.table, clock.times.values
-    for i in np.flatnonzero(~np.isfinite(time)):
+    # A wave that was missed has no state and no date. The gap between its neighbours shows it.
+    missed = ~np.isfinite(time) & sheet.unseen("state") & (table.rows is None)
+    for i in np.flatnonzero(~np.isfinite(time) & ~missed):
         raise InputError(f"{sheet.place(int(i))}, {clock.name}: the time is missing. Fill it in.")
     rows = np.lexsort((time, episode))
-    within = np.diff(episode[rows]) == 0
-    here, there = rows[:-1][within], rows[1:][within]
+    rows = rows[~missed[rows]]
+    here, there = neighbours(episode, rows)
     gaps, state = time[there] - time[here], coded(sheet["state"])[0]
     stays, tied = state[here] == state[there], gaps == 0
     if (tied & ~stays).any() and (there < here).any():
@@ -85,33 +145,30 @@ def ticks(sheet: Sheet, episode: Ints, clock: Clock) -> Ticks:
         return Ticks.one_each(rows, f"Rows were ordered by {clock.name!r}, a step apart each.")
 
     interval = _in_its_units(sheet, clock)
-    common = None
-    if not tied.all():
-        common = common_step(
-            gaps[~tied], dated=clock.times.dated, step=interval.length if interval else 0
-        )
-    even = common is not None and common[1].max() == 1
+    length = interval.length if interval else 0
+    step, apart = common_step(gaps[~tied], dated=clock.times.dated, step=length)
     if clock.ends is not None:
         # Rows that all last one step are no spells.
-        lengths = clock.ends - time
-        steps = common and even and np.nanmax(lengths) - np.nanmin(lengths) <= 0.1 * common[0]
+        lengths = (clock.ends - time)[np.isfinite(clock.ends - time)]
+        steps = len(lengths) and np.ptp(lengths) <= 0.1 * step and lengths.max() < 1.1 * step
         if not steps or table.rows or "end" in sheet or "duration" in sheet:
             return _spells(sheet, episode, clock, rows, interval)
     if table.rows and interval:
         read = _changes if table.rows == "changes" else _visits
         return read(sheet, episode, clock, rows, interval)
     # Only a clock that is finer than the steps can show two of them at one time.
-    fine = clock.times.dated and not (common and common[0] >= 28 * DAY)
+    fine = clock.times.dated and step < 28 * DAY
     if tied.any() and not (fine and 2 * tied.sum() <= len(tied) and not (tied & stays).any()):
         raise _twice(sheet, clock, there[tied], "If each row is a step, give --rows steps")
-    if common is None or table.rows or not (even or stays.any() or len(gaps) < 10):
+    # With gaps, and no state that follows itself, the rows are changes that fall on a grid.
+    if not step or table.rows or (apart.max() > 1 and not stays.any() and len(gaps) >= 10):
         raise _uneven(sheet, clock, interval)
-    apart = np.ones(len(rows), np.int64)
-    apart[1:][np.flatnonzero(within)[~tied]] = common[1]
-    step = Interval.of_seconds(common[0]) if clock.times.dated else Interval(common[0])
-    notes = [f"Rows were ordered by {clock.name!r}, in steps of {step}."]
+    since = np.ones(len(episode), np.int64)
+    since[there[~tied]] = apart
+    interval = Interval.of_seconds(step) if clock.times.dated else Interval(step)
+    notes = [f"Rows were ordered by {clock.name!r}, in steps of {interval}."]
     notes += [f"Rows at one time were taken in the file's order: {tied.sum():,}."] * int(tied.any())
-    return Ticks(rows, *(apart.cumsum(),) * 2, step, tuple(notes))
+    return Ticks(rows, *(since[rows].cumsum(),) * 2, interval, tuple(notes))
 
 
 def _twice(sheet: Sheet, clock: Clock, rows: Ints, remedy: str) -> InputError:
@@ -206,9 +263,9 @@ def _spells(
     for i in rows[~((between >= 0) & (ends >= time))]:
         raise InputError(
             f"{sheet.place(int(i))}: this spell does not end between its own start and the next "
-            "one's. Correct its times."
+            "one's. Correct its times or, if the rows are no spells, give --column end="
         )
-    period, inclusive = period_of(clock.times), between.min() > 0 and "duration" not in sheet
+    inclusive = between.min() > 0 and "duration" not in sheet
     if interval is None and not clock.times.dated and not (np.append(time, ends) % 1).any():
         interval = Interval(1) if inclusive or "duration" in sheet else None
     if interval is None:
@@ -216,18 +273,22 @@ def _spells(
             f"{sheet.table}: these are spells, which begin at {clock.name!r}. Give the length of "
             f"one step, as in --interval {'1mo' if clock.times.dated else 1}."
         )
-    joined = between <= period * inclusive
+    joined = between <= period_of(clock.times, clock.ends) * inclusive
     ends = np.where(joined, np.roll(time, -1), ends)
     note = f"The spells that begin at {clock.name!r} were read off every {interval}."
     return _held(episode, rows, time, ends, ~joined & inclusive, interval)._replace(notes=(note,))
 
 
-def period_of(times: Times) -> float:
-    """The longest that the last digit of these times can stand for."""
-    if not times.dated:
+def period_of(begins: Times, ends: Floats) -> float:
+    """The longest that the last digit of these times can stand for, such as a day or a quarter."""
+    if not begins.dated:
         return 1.0
-    dates = pd.DatetimeIndex(pd.to_datetime(times.values, unit="s")).dropna()
-    return 1.0 if not dates.is_normalized else 31 * DAY if (dates.day == 1).all() else DAY
+    dates = pd.DatetimeIndex(pd.to_datetime(np.append(begins.values, ends), unit="s")).dropna()
+    if not dates.is_normalized:
+        return 1.0
+    return float(
+        31 * DAY * np.gcd.reduce([12, *dates.month - 1]) if (dates.day == 1).all() else DAY
+    )
 
 
 def _held(
@@ -237,12 +298,5 @@ def _held(
     first, stop = (_since_start(episode[rows], each, begin, interval) for each in (begin, end))
     first, last = np.ceil(first), np.where(inclusive, np.floor(stop), np.ceil(stop) - 1)
     kept = first <= last
-    first_step, last_step = (each[kept].clip(max=1e15).astype(np.int64) for each in (first, last))
-    return Ticks(
-        rows[kept],
-        first_step,
-        last_step,
-        interval,
-        (),
-        rows[np.diff(episode[rows], append=-1) == 0],
-    )
+    opens, closes = (each[kept].clip(max=1e15).astype(np.int64) for each in (first, last))
+    return Ticks(rows[kept], opens, closes, interval, followed=neighbours(episode, rows)[0])

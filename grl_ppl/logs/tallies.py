@@ -1,5 +1,8 @@
 """How many times each row of a log happened: its column of counts, or one that may be."""
 
+import math
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
@@ -34,7 +37,7 @@ def are_shares(sums: Floats, whole: float) -> bool:
 def refuse_shares(sheet: Sheet, times: Floats | None) -> None:
     """Of a table with a row for each transition."""
     if times is not None and (times % 1).any():
-        sums = np.bincount(_keys(sheet, [r for r in ("state", "action") if r in sheet]), times)
+        sums = np.bincount(groups_of(*(sheet[r] for r in ("state", "action") if r in sheet)), times)
         if are_shares(sums, 1) or are_shares(sums, 100):
             raise InputError(
                 f"{sheet.table}: the counts out of each state sum to {sums.max():.3g}, so they are "
@@ -43,17 +46,17 @@ def refuse_shares(sheet: Sheet, times: Floats | None) -> None:
             )
 
 
-def _keys(sheet: Sheet, columns: list[str] | list[pd.Series]) -> Ints:
-    """Which rows are alike in these columns."""
-    keys = np.zeros(len(sheet), np.int64)
-    for each in columns:
-        codes, cells = coded((sheet[each] if isinstance(each, str) else each)[: len(sheet)])
+def groups_of(*columns: pd.Series) -> Ints:
+    """Numbers from 0, the same for rows that are alike in these columns."""
+    keys = np.zeros(len(columns[0]), np.int64)
+    for codes, cells in map(coded, columns):
         keys = pd.factorize(keys * len(cells) + codes)[0]
     return keys
 
 
-def _pairs_alike(keys: Ints) -> float:
-    sizes = np.bincount(keys)
+def pairs_alike(groups: Ints) -> float:
+    """How many pairs of rows are in one group."""
+    sizes = np.bincount(groups)
     return float(sizes @ (sizes - 1) / 2)
 
 
@@ -65,47 +68,46 @@ def refuse_unread_counts(sheet: Sheet, outcome: list[pd.Series], *, ranks: bool 
     """
     if "count" in sheet or "count" in sheet.table.columns or not len(sheet) or not sheet.covariates:
         return
-    sheet = sheet.take(slice(SAMPLE))
-    size, keys = len(sheet), _keys(sheet, outcome)
+    sheet, outcome = sheet.take(slice(SAMPLE)), [column[:SAMPLE] for column in outcome]
+    size, keys = len(sheet), groups_of(*outcome)
+    suspects = [name for name in sheet.covariates if _could_count(sheet, name, ranks=ranks)]
     others = sheet.covariates | {r: sheet[r] for r in ("episode", "step") if r in sheet}
-    strata = {name: _keys(sheet, [column]) for name, column in others.items()}
-    suspects, named = [], "episode" in sheet or "step" in sheet
-    for name, column in sheet.covariates.items():
-        values = sheet.reshaped(slice(None), {"count": column.array}).numbers("count", guess=True)
-        numeric, times = np.isfinite(values).mean() > 0.5, readings(column[:200])
-        values = values[np.isfinite(values)]
-        in_turn = numeric and len(values) == size > 1 and (np.diff(np.sort(values)) == 1).all()
-        rising = in_turn and (np.diff(values) > 0).all() and (size > 2 or "state" not in sheet)
-        if rising or (in_turn and (ranks or size > 3)) or not numeric or (times and times[0].dated):
-            named |= size > 1 and strata[name].max() == size - 1
-        elif (
-            (values >= 0).all()
-            and (values != 1).any()
-            and not (size > 1 and times and times[0].years)
-        ):
-            suspects.append(name)
+    kinds = {name: groups_of(column).max() + 1 for name, column in others.items()}
+    has_ids = "episode" in sheet or "step" in sheet
+    has_ids |= any(kinds[name] == size > 1 for name in others if name not in suspects)
     # That two rows of a log are alike, if its columns were independent. One column cannot say.
-    chance = np.prod([1 / max(column[:size].nunique(), 1) for column in outcome]) * (
-        len(outcome) > 1
-    )
-    chance = np.maximum(chance, _pairs_alike(keys) / max(size * (size - 1) / 2, 1))
+    chance = math.prod(1 / max(each.nunique(), 1) for each in outcome) if outcome[1:] else 0
+    chance = max(chance, pairs_alike(keys) / max(pairs_alike(0 * keys), 1))
+
+    @cache
+    def missed(*strata: str) -> float:
+        """The repeats that a log would have had within these strata, if this table has none."""
+        layers = groups_of(*(others[name] for name in strata)) if strata else 0 * keys
+        repeats = len(pd.unique(layers * size + keys)) < size
+        return 0 if repeats else pairs_alike(layers) * chance
+
     once_or_twice = set(np.bincount(keys)) in ({1}, {2})  # As in two tallies, one under the other.
     for name in suspects:
-        rest = [n for n in strata if n != name and strata[n].max() < size / 2]
-        layers = [[], *([n] for n in rest), rest]
-        # How many repeats a log would have had, by each stratification under which there is none.
-        missed = [
-            _pairs_alike(_keys(sheet, [others[n] for n in layer])) * chance
-            for layer in layers
-            if not _pairs_alike(_keys(sheet, [*outcome, *(others[n] for n in layer)]))
-        ]
-        if max(missed, default=0) > 3 or (
-            not named and (max(missed, default=0) > 1 or once_or_twice)
-        ):
-            remedy = (
-                "Head it 'count'" if name.startswith(NAMELESS) else f"Give {option('count', name)}"
-            )
+        rest = [n for n in others if n != name and kinds[n] - 1 < size / 2]
+        most = max(missed(), missed(*rest), *map(missed, rest))
+        if most > 3 or (not has_ids and (most > 1 or once_or_twice)):
+            nameless = name.startswith(NAMELESS)
+            remedy = "Head it 'count'" if nameless else f"Give {option('count', name)}"
             raise InputError(
                 f"{sheet.table}: the column {name!r} looks like counts, and would not be read. "
                 f"{remedy} if it is, and --column count= if it is not."
             )
+
+
+def _could_count(sheet: Sheet, name: str, *, ranks: bool) -> bool:
+    """Whether a column has numbers, 0 or more, that are neither times nor those of the rows."""
+    column, size = sheet.covariates[name], len(sheet)
+    values = sheet.reshaped(slice(None), {"count": column.array}).numbers("count", guess=True)
+    values = values[np.isfinite(values)]
+    if 2 * len(values) <= size or (values < 0).any() or (values == 1).all():
+        return False
+    if len(values) == size > 1 and (np.diff(np.sort(values)) == 1).all():
+        rising = (np.diff(values) > 0).all() and (size > 2 or "state" not in sheet)
+        if rising or ranks or size > 3:
+            return False
+    return not any(each.dated or (each.years and size > 1) for each in readings(column[:200]))

@@ -13,7 +13,7 @@ import pandas as pd
 from grl_ppl.arrays import Bools, Floats, Ints
 from grl_ppl.errors import InputError
 from grl_ppl.logs.clocks import timed
-from grl_ppl.logs.spacing import Clock, Ticks, ticks
+from grl_ppl.logs.spacing import Clock, Ticks, neighbours, ticks
 from grl_ppl.tables.cells import MISSING, blank, coded, plain_name, text
 from grl_ppl.tables.header import tidy, words
 from grl_ppl.tables.sheet import Sheet, option
@@ -22,7 +22,7 @@ from grl_ppl.tables.times import Times
 # No values can tell these from covariates: a run from a phase, or an end from an alarm.
 _LIKE_END = {"done", "terminal", "terminated", "truncated"}
 _LIKE_RUN = {"run", "seed", "replicate", "subject", "patient", "participant"}
-LIKE_NEXT = {"to", "tostate", "newstate", "state2", "sprime", "stateprime", "successor"}
+LIKE_NEXT = {"to", "tostate", "newstate", "state2", "sprime", "stateprime", "successor", "next"}
 
 
 class Linked(NamedTuple):
@@ -45,7 +45,10 @@ def linked(sheet: Sheet, weights: Floats | None = None) -> Linked:
         )
     episode = episodes(sheet)
     found = (timed(sheet, episode) if len(sheet) else None) or _as_written(sheet, episode)
-    seen = ~sheet.unseen("state")[found.rows]
+    if "step" not in sheet and not (found.interval and found.interval.unit):
+        found = _lasting(sheet, episode, found)
+    unseen = sheet.unseen("state")
+    seen = ~unseen[found.rows]
     rows, first, last = (each[seen] for each in found[:3])
     within = np.diff(episode[rows]) == 0
     joined = within & (first[1:] == last[:-1] + 1)
@@ -71,14 +74,12 @@ def linked(sheet: Sheet, weights: Floats | None = None) -> Linked:
         f"transition{'s' * int(total != 1)}, since nothing follows an episode's last row.",
     ]
     carried = [role for role in ("action", "reward", "cost") if role in sheet]
-    if len(found.rows) < len(sheet) or stays.size:
+    if len(rows) < np.count_nonzero(~unseen) or stays.size:
         paid, carried = carried["action" in sheet :], carried[: "action" in sheet]
         notes += [f"The {role}s were not read, since a row is not a step." for role in paid]
-    ends = rows[np.diff(episode[rows], append=-1) != 0]
+    ends = rows[(np.diff(episode[rows], append=-1) != 0) & (last == first)]
     for role in carried:
-        if lost := np.count_nonzero(
-            ~blank(sheet[role].iloc[np.setdiff1d(ends, rows[stays])], *MISSING)
-        ):
+        if lost := np.count_nonzero(~blank(sheet[role].iloc[ends], *MISSING)):
             notes.append(f"So the {role} in {lost:,} of those last rows was not used.")
     notes += found.notes
     if breaks := np.count_nonzero(within & ~joined):
@@ -109,8 +110,7 @@ def episodes(sheet: Sheet) -> Ints:
 def _as_written(sheet: Sheet, episode: Ints) -> Ticks:
     """With no clock, the rows' own order is the order in time."""
     table, rows = sheet.table, np.argsort(episode, stable=True)
-    within = np.diff(episode[rows]) == 0
-    here, there = rows[:-1][within], rows[1:][within]
+    here, there = neighbours(episode, rows)
     remedy = (
         "name the column that orders the rows with --column step=NAME or, if they are in order as "
         "they are, give --column step="
@@ -123,34 +123,38 @@ def _as_written(sheet: Sheet, episode: Ints) -> Ticks:
             f"rows of another. Give each episode a name of its own. If this is the same one, "
             f"{remedy}"
         )
-    if "duration" in sheet:
-        lasts = sheet.numbers("duration")
-        ends = np.asarray(pd.Series(lasts).groupby(episode).cumsum(), float)
-        return ticks(sheet, episode, Clock("duration", Times(ends - lasts, False), ends))
-    if table.interval or table.rows not in (None, "steps"):
+    if "duration" not in sheet and (table.interval or table.rows not in (None, "steps")):
         raise InputError(f"{table}: no column tells the time. Name it with --column step=NAME.")
-    _refuse_unread_durations(sheet, here, there)
     if "episode" in sheet or sheet.after_blank is None or sheet.after_blank[1:].all():
         return Ticks.one_each(rows)
     return Ticks(rows, *(rows + sheet.after_blank.cumsum(),) * 2)
 
 
-def _refuse_unread_durations(sheet: Sheet, here: Ints, there: Ints) -> None:
-    """A long log in which no state ever follows itself may have a row for each stay."""
+def _lasting(sheet: Sheet, episode: Ints, order: Ticks) -> Ticks:
+    """Rows that are only put in order may be stays, each with the number of steps that it lasts."""
+    if "duration" in sheet:
+        lasts, ends = sheet.numbers("duration"), np.full(len(sheet), np.nan)
+        ends[order.rows] = pd.Series(lasts[order.rows]).groupby(episode[order.rows]).cumsum()
+        found = ticks(sheet, episode, Clock("duration", Times(ends - lasts, False), ends))
+        return found._replace(clock=order.clock)
+    # In a long log of steps, some state would follow itself.
+    here, there = neighbours(episode, order.rows)
     state = coded(sheet["state"])[0]
-    said = {"step", "duration"} & sheet.table.columns.keys() or "action" in sheet
-    if said or len(here) < 20 or (state[here] == state[there]).any():
-        return
+    said = {"step", "duration"} & sheet.table.columns.keys() or sheet.table.rows
+    stays = (state[here] == state[there]).any() or (order.last > order.first).any()
+    if said or stays or "action" in sheet or len(here) < 20:
+        return order
     for name, column in sheet.others:
         values = pd.to_numeric(column, errors="coerce").to_numpy(float)
-        if ((values >= 1) & (values % 1 == 0)).all() and np.mean(
-            values[here] != values[there]
-        ) > 0.5:
+        whole = name not in order.clock and ((values >= 1) & (values == values.round())).all()
+        moves = values[there] - values[here]
+        if whole and np.mean(moves != 0) > 0.5 and (moves < 0).any():
             raise InputError(
                 f"{sheet.table}: no state follows itself, and {name!r} could be how many steps "
                 f"each lasts. Give {option('duration', name)} if it is, and --column duration= if "
                 "not."
             )
+    return order
 
 
 def _refuse_hidden_ends(sheet: Sheet, here: Ints, there: Ints) -> None:
@@ -177,13 +181,15 @@ def _refuse_unread_next_states(sheet: Sheet, here: Ints, there: Ints) -> None:
     """Taken as a trajectory, such a log would lose the last transition of every episode."""
     if "next_state" in sheet.table.columns:
         return
-    following = sheet["state"].to_numpy(object)[there[:200]]
+    following = sheet["state"].iloc[there[:200]].to_numpy(object)
+    states = {"", *sheet.states, *map(text, sheet["state"][:2000])}
     for name, column in sheet.others:
         foretold = len(set(map(text, following))) > 1 and all(
             text(a).strip() == text(b).strip()
             for a, b in zip(column.iloc[here[:200]], following, strict=True)
         )
-        if foretold or "next" in tidy(name) or tidy(name) in LIKE_NEXT:
+        has_states = "next" in tidy(name) and 2 * column[:200].map(text).isin(states).mean() > 1
+        if foretold or has_states or tidy(name) in LIKE_NEXT:
             raise InputError(
                 f"{sheet.table}: the column {name!r} looks like next states, and would not be "
                 f"read. Give {option('next_state', name)} if it is, and --column next_state= if "

@@ -92,11 +92,17 @@ def _reading(cells: pd.Series, mark: str) -> Floats:
 
 
 def numbers(
-    column: pd.Series, place: Place, decimal: str | None, *, points: bool, most: float = np.inf
+    column: pd.Series,
+    place: Place | None,
+    decimal: str | None,
+    *,
+    points: bool,
+    most: float = np.inf,
 ) -> Floats:
     """NaN where a cell is no number. One decimal mark must suit the whole column.
 
     With `points`, a column without commas has decimal points. No number can be above `most`.
+    With no `place` to name, a doubtful number such as 1,234 is not refused.
     """
     if is_numeric(column):
         return column.to_numpy(float, na_value=np.nan)
@@ -108,7 +114,7 @@ def numbers(
         return np.asarray(point[codes])
     comma = np.where([isinstance(cell, str) for cell in given], _reading(cells, ","), point)
     with_point, with_comma = np.abs(point) <= most, np.abs(comma) <= most
-    if not decimal and with_point.sum() == with_comma.sum():
+    if place and not decimal and with_point.sum() == with_comma.sum():
         for code in np.flatnonzero(with_point & with_comma & (point != comma)):
             raise InputError(
                 f"{place(int(np.argmax(codes == code)))}: {cells[code]!r} is {point[code]:g} with "

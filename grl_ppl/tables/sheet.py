@@ -62,6 +62,14 @@ class Sheet:
             raise missing(str(self.table), self.header.names, role)
         return self.frame.iloc[:, self.header.roles[role]]
 
+    def name(self, role: str) -> str | None:
+        """The table's own name for one of our columns, if it is there."""
+        return self.header.names[self.header.roles[role]] if role in self else None
+
+    def lacks(self, role: str) -> bool:
+        """Whether the user has said that there is no such column."""
+        return self.table.columns.get(role, role) is None
+
     @property
     def others(self) -> list[tuple[str, pd.Series]]:
         """The columns that are none of ours. Row names, which come first, do not count."""
@@ -104,8 +112,8 @@ class Sheet:
         """
         return cells.numbers(
             self[role],
-            lambda i: f"{self.place(i)}, {role}",
-            self.table.decimal or ("." if guess else None),
+            None if guess else lambda i: f"{self.place(i)}, {role}",
+            self.table.decimal,
             points=self.points and not whole,
             most=most,
         )

@@ -25,8 +25,10 @@ _TIME_OF_DAY = re.compile(
     r"\s*(?:z|[a-z]{2,3}t|utc)?\s*(?:([-+]\d\d):?(\d\d)?)?"
 )
 _LIKE_A_DATE = re.compile(
-    r"\d{1,4}[-./ ]+(\d{1,2}|[^\W\d]{3,9})[-./ ]+\d{1,4}\b|[^\W\d]{3,9}[-./ ]+(19|20)\d\d$"
+    r"\d{1,4}[-./ ]+(\d{1,2}|[^\W\d]{3,9})[-./ ]+\d{1,4}\b(?!\.\d)|[^\W\d]{3,9}[-./ ]+(19|20)\d\d$"
 )
+_NEVER = r"^9999\D?12\D?31|(12.31|31.12).9999"
+"""What databases write for the end of something that has not ended."""
 
 
 class Times(NamedTuple):
@@ -35,6 +37,18 @@ class Times(NamedTuple):
     values: Floats
     """Seconds since 1970 if they are `dated`. NaN for an empty cell."""
     dated: bool
+    cycle: float = 0
+    """After how long they start again, as times of day do; 0 if they never do."""
+
+    @property
+    def filled(self) -> bool:
+        """Whether most cells have one."""
+        return bool(2 * np.isfinite(self.values).sum() >= len(self.values))
+
+    @property
+    def brief(self) -> bool:
+        """Whether they are times of day or lengths of time, which have no date."""
+        return self.dated and not (np.abs(self.values) > 12 * MONTH).any()
 
     @property
     def years(self) -> bool:
@@ -58,10 +72,28 @@ def readings(column: pd.Series, order: str | None = None) -> list[Times]:
     codes, cells = coded(column if not is_numeric(column) else column.astype(object))
     given = pd.Series([plain_name(cell)[:60] for cell in cells], dtype=object)
     given = given[~given.isin(["", *MISSING]) & (np.bincount(codes, minlength=len(given)) > 0)]
-    dates = _dates(given, order) if _dates(given[:3], order) else []
-    found = dates or _numbers(given)
-    spread = (pd.Series(values, given.index).reindex(range(len(cells))) for values in found)
-    return [Times(each.to_numpy(float)[codes], bool(dates)) for each in spread]
+    days = given[~given.str.match(_NEVER)]
+    found = (_dates(days[:3], order) and _dates(days, order)) or _numbers(given)
+    at = (days if found and found[0].dated else given).index.get_indexer(pd.RangeIndex(len(cells)))
+    return [each._replace(values=np.append(each.values, np.nan)[at][codes]) for each in found]
+
+
+def finer(large: Times, small: Times) -> Times:
+    """A year with its month, a month with its day, or a date with its time; NaN for a misfit."""
+    whole, part = large.values, small.values
+    last = float(np.nanmax(part, initial=0))
+    if large.years:
+        fits = np.isin(part, range(1, 13)) & np.isfinite(whole)
+        months = 12 * (whole - 1970) + (part - 1) * {2.0: 6, 4.0: 3}.get(
+            last, 1
+        )  # Halves, quarters.
+        seconds = np.where(fits, months, 0).astype("M8[M]").astype("M8[s]").astype(float)
+    elif not small.dated and (pd.to_datetime(whole, unit="s").day == 1).all():
+        fits, seconds = np.isin(part, range(1, 32)), whole + (part - 1) * DAY
+    else:
+        part = part if small.dated else part * 3600 if last == 23 else part * np.nan
+        fits, seconds = (whole % DAY == 0) & (part >= 0) & (part < DAY), whole + part
+    return Times(np.where(fits, seconds, np.nan), dated=True)
 
 
 def resembles_dates(column: pd.Series) -> bool:
@@ -73,22 +105,25 @@ def resembles_dates(column: pd.Series) -> bool:
 
 
 def _seconds(dates: pd.Series) -> Floats:
-    return np.asarray((dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), float)
+    since = dates.where(dates.dt.year.between(1678, 2261)) - pd.Timestamp(0, tz="UTC")
+    return np.asarray(since.dt.total_seconds(), float)
 
 
-def _numbers(cells: pd.Series) -> list[Floats]:
-    numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
-    if numbers.hasnans and cells.str.replace(r"\d+", "0", regex=True).nunique() == 1:
-        # The school year 2019/20 is 2019.
-        digits = cells.str.extract(r"^\D*?(\d+)(?:(?<=\d{4})[-/–]\d+)?\D*$")[0]
-        numbers = pd.to_numeric(digits)
-    elif numbers.hasnans:
-        numbers = pd.to_numeric(cells.map(_ENGLISH.month))
-    return (
-        []
-        if numbers.hasnans or numbers.empty or numbers.abs().max() > 1e30
-        else [numbers.to_numpy(float)]
-    )
+def _numbers(cells: pd.Series) -> list[Times]:
+    """Names of months are 1 to 12. The school year 2019/20 is 2019, and 00 may follow 99."""
+    numbers, cycle = pd.to_numeric(cells.str.replace(",", "."), errors="coerce"), 0
+    if numbers.hasnans and cells.str.replace(r"( -)?\d+| ", "", regex=True).nunique() == 1:
+        cells = cells.str.extract(r"^\D*?((?:(?<= )-)?\d+)(?:(?<=\d{4})[-/–]\d+)?\D*$")[0].fillna(
+            cells
+        )
+        numbers = pd.to_numeric(cells, errors="coerce")
+    if numbers.hasnans:
+        numbers, cycle = pd.to_numeric(cells.map(_ENGLISH.month)), 12
+    elif numbers.min() < 10 and (cells.str.len() == 2).all():
+        cycle = 100
+    if numbers.hasnans or numbers.empty or numbers.abs().max() > 1e30:
+        return []
+    return [Times(numbers.to_numpy(float), dated=False, cycle=cycle)]
 
 
 def _fields(day: str) -> str:
@@ -107,14 +142,15 @@ def _fields(day: str) -> str:
     return " ".join(_MONTHS[month - 1] if (month := _ENGLISH.month(w)) else w for w in kept)
 
 
-def _dates(cells: pd.Series, order: str | None) -> list[Floats]:
-    """In seconds. A time of day with no date is on the first day of 1970."""
+def _dates(cells: pd.Series, order: str | None) -> list[Times]:
+    """A time of day with no date is on the first day of 1970."""
     if cells.empty:
         return []
     if re.match(r"\d{4}-\d\d-\d\d", cells.iloc[0]):
-        dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
-        if dates.dt.year.between(1678, 2261).all():
-            return [_seconds(dates)]
+        begins = cells.str.replace("/.*", "", regex=True)  # Of a week, as pandas writes it.
+        seconds = _seconds(pd.to_datetime(begins, format="ISO8601", errors="coerce", utc=True))
+        if np.isfinite(seconds).all():
+            return [Times(seconds, dated=True)]
     cells = cells.str.lower()
     hour, minute, second, half, *zone = (c for _, c in cells.str.extract(_TIME_OF_DAY).items())
     hour, ahead = hour.astype(float), zone[0].astype(float)
@@ -124,7 +160,7 @@ def _dates(cells: pd.Series, order: str | None) -> list[Floats]:
     within = (3600 * hour + 60 * minute + second).fillna(0).to_numpy(float)
     codes, days = pd.factorize(cells.str.replace(_TIME_OF_DAY, " ", regex=True).str.strip())
     if list(days) == [""]:
-        return [within]
+        return [Times(within, dated=True, cycle=DAY)]
     fields, found = pd.Series([_fields(day) for day in days]), []
     if " w " in fields[0]:
         fields, spellings = fields + " 1", ["%G w %V %u"]
@@ -137,11 +173,14 @@ def _dates(cells: pd.Series, order: str | None) -> list[Floats]:
             if not order or each in order or each == order.replace("d", "")
         ]
     for spelling in dict.fromkeys(spellings):
-        # A day with no year is put in a leap year.
-        text, full = fields, spelling
+        text, cycle = fields, 0.0
         if not {"y", "g"} & set(spelling.lower()):
-            text, full = fields + " 2000", spelling + " %Y"
-        dates = pd.to_datetime(text, format=full, errors="coerce", utc=True)
-        if dates.dt.year.between(1678, 2261).all():
-            found.append(_seconds(dates)[codes] + within)
+            leap = fields.str.fullmatch("29 (0?2|Feb)|(0?2|Feb) 29").any()
+            text, cycle = fields + (" 2000" if leap else " 2001"), (365 + leap) * DAY
+            spelling += " %Y"
+        dates = pd.to_datetime(text, format=spelling, errors="coerce", utc=True)
+        if "%y" in spelling:  # pandas takes 68 for 2068.
+            dates = dates.where(dates.dt.year < 2050, dates - pd.DateOffset(years=100))
+        if np.isfinite(seconds := _seconds(dates)).all():
+            found.append(Times(seconds[codes] + within, dated=True, cycle=cycle))
     return found
