@@ -144,10 +144,14 @@ def _first_rows(
 
 
 def _separator(lines: list[str]) -> str:
-    """Where there is none, it is blanks that stand between the cells."""
+    """Where there is none, blanks stand between the cells, or around the arrows of paths."""
     sample = "".join(islice(filter(str.strip, lines), TOP // 2))[:_SAMPLE]
     dialect = Detector().detect(sample, delimiters=list(",;\t|"), method="consistency")
-    return "," if dialect is None else dialect.delimiter or " "
+    return (
+        ","
+        if dialect is None
+        else dialect.delimiter or ("," if re.search(" (-*>+|→) ", sample) else " ")
+    )
 
 
 def _has_row_names(

@@ -72,7 +72,7 @@ ABC = {"a>b": 1, "b>c": 1}
         ("state,next_state|dry,wet|wet,NA|NA,dry|dry,dry|dry,", "", WEATHER),
         ("wide.csv", "", {"a>a": 3, "a>b": 2, "b>a": 1, "b>b": 3}),
         ("id,2001,2002,2003,2009|1,a,b,c,a", "", ABC),
-        ("id,y3,y2,y1|1,c,b,a|2,,,a", "", ABC),
+        ("id,y3,y2,y1|1,c,b,a|2,,,a", "--column step=y*", ABC),
         ("id,s_1,s_2,s_3,bp_1,bp_2|x,a,b,c,up,up", "--column state=s_*", ABC),
         ("t1,t2,t3,n|a,b,c,5|b,c,,2", "--column count=n", {"a>b": 5, "b>c": 7}),
         ("paths.csv", "", {"ad>mail": 1, "ad>shop": 1, "mail>shop": 2}),
