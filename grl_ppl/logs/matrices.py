@@ -3,6 +3,8 @@
 A total is known by being a sum. Percentages and probabilities need a column of row sizes.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +12,7 @@ from grl_ppl.arrays import Floats
 from grl_ppl.errors import InputError, listing
 from grl_ppl.logs.tallies import are_shares, counts_in
 from grl_ppl.logs.trajectories import LIKE_NEXT
-from grl_ppl.tables.cells import blank, plain_name, text
+from grl_ppl.tables.cells import blank, names_in, plain_name, text
 from grl_ppl.tables.header import respelt, tidy, words
 from grl_ppl.tables.sheet import Sheet
 
@@ -35,10 +37,9 @@ def from_matrix(sheet: Sheet) -> Sheet | None:
     empty = blank(cells, "-", "–", "—", ".")
     flat = sheet.reshaped(np.arange(len(cells)) // len(at), {"count": cells.mask(empty, 0).array})
     # Subjects numbered down the side and periods along the top also share labels.
-    if "state" not in sheet and (
-        np.isnan(flat.take(slice(1000)).numbers("count", guess=True)).mean() > 0.5
-        or len(set(left) - states) > 2 * len(at)
-    ):
+    wordy = np.isnan(flat.take(slice(1000)).numbers("count", guess=True)).mean() > 0.5
+    tall = len(set(left) - states) > len(at) * (1 if set(names_in(cells)) <= {"", *reached} else 2)
+    if "state" not in sheet and (wordy or tall):
         return None
     _refuse_transposed(sheet, first)
     sheet.require_full()
@@ -66,7 +67,9 @@ def _as_counts(
     extra = [name for name in table.columns if name not in states and name not in table.index]
     named = [plain_name(sheet.header.names[sheet.header.roles["count"]])] if said else []
     for name in named or extra * (said is not None):
-        rows, shares, notes = _without_totals(table.drop(columns=name), states)
+        # A row of shares for all the others is known by its size.
+        whole = _sum_of_the_rest(table[[name]].to_numpy().T) & ~table.index.isin([*table, *states])
+        rows, shares, notes = _without_totals(table.drop(columns=name), states, table.index[whole])
         sums, sizes = shares.sum(axis=1).to_numpy(), table[name].to_numpy()[rows]
         in_shares = are_shares(sums, 100) or (are_shares(sums, 1) and (shares % 1).any(axis=None))
         # Beside percentages may also stand their sum, or a rare state that rounding could hide.
@@ -104,12 +107,12 @@ def _sum_of_the_rest(values: Floats) -> np.ndarray:
 
 
 def _without_totals(
-    table: pd.DataFrame, states: set[str]
+    table: pd.DataFrame, states: set[str], known: Iterable[str] = ()
 ) -> tuple[np.ndarray, pd.DataFrame, list[str]]:
     """A label that stands on both sides is a total only if it is a sum on both."""
     values = table.to_numpy()
     across = set(table.columns[_sum_of_the_rest(values)])
-    down = set(table.index[_sum_of_the_rest(values.T)])
+    down = {*table.index[_sum_of_the_rest(values.T)], *known}
     both = set(table.columns) & set(table.index)
     totals = (across | down) - states - (both - (across & down if len(both) > 2 else set()))
     rows = np.flatnonzero(~table.index.isin(totals))
@@ -124,7 +127,13 @@ def _refuse_shares(sheet: Sheet, table: pd.DataFrame, *, marked: bool) -> list[s
     hundreds = are_shares(sums, 100) and np.count_nonzero(sums) > 1
     marked |= any("%" in cell or words(cell) & {"percent", "percentage", "pct"} for cell in top)
     rounded = len(sums) > 2 and (sums[sums > 0] != 100).any()
-    if (values % 1).any() or marked or (hundreds and (rounded or (values == 100).any())):
+    by_column = min(values.shape) > 2 and are_shares(values.sum(0), 100) and not hundreds
+    if (
+        (values % 1).any()
+        or marked
+        or by_column
+        or (hundreds and (rounded or (values == 100).any()))
+    ):
         raise InputError(
             f"{sheet.table}: these look like percentages or probabilities, which do not say how "
             "much was seen. Add a column with the size of each row. If they are counts or weights "
@@ -142,7 +151,8 @@ def _refuse_false_totals(sheet: Sheet, table: pd.DataFrame, states: set[str]) ->
             if side.shape[1] > 2 and (2.05 * values >= side.sum(axis=1)).all():
                 raise InputError(
                     f"{sheet.table}: the {kind} {name!r} looks like totals, but is not the sum of "
-                    "the others. Correct or remove it or, if it is a state, give --column count="
+                    "the others. Correct or remove it. Give --column count=NAME if it holds the "
+                    "sizes of rows of percentages, or --column count= if it is a state."
                 )
 
 
@@ -166,7 +176,7 @@ def _require_each_once(sheet: Sheet, keys: list[int], reached: list[str]) -> Non
     for label in labels[labels.duplicated()]:
         raise InputError(f"{sheet.table}: the matrix has two columns for {label!r}. Keep one.")
     for row in np.flatnonzero(sheet.frame.iloc[:, keys].map(plain_name).duplicated()):
-        raise InputError(f"{sheet.place(int(row))}: the matrix has this row already. Keep one.")
+        raise InputError(f"{sheet.place(int(row))}: the matrix has this row already. Add them up.")
     for i in range(keys[0] + 1, len(names)):
         if not names[i].strip() and not blank(sheet.frame.iloc[:, i]).all():
             raise InputError(f"{sheet.table}: column {i + 1} of the matrix has no state. Name it.")

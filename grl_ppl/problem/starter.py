@@ -45,7 +45,7 @@ def _doubts(names: list[str]) -> list[str]:
     folded = {name: normalize("NFKC", name).casefold().rstrip(".") for name in names}
     times = Counter(folded.values())
     alike = [repr(name) for name in names if times[folded[name]] > 1]
-    absent = [repr(name) for name in names if name in MISSING]
+    absent = [repr(name) for name in names if name in (*MISSING, ".", "-", "?")]
     notes = [f"These look alike, but were kept apart: {listing(alike)}."] * bool(alike)
     return notes + [f"Taken as a name, not a missing value: {listing(absent)}."] * bool(absent)
 

@@ -11,7 +11,7 @@ from grl_ppl.tables.table import Table
 
 TOP = 100
 """The header is looked for in this many rows."""
-_NUMERIC = re.compile(r"\s*([-+]?[\d.,][\d.,eE+\s-]*)?")
+_NUMERIC = re.compile(r"\s*([-+]?[\d.,][\d.,eE+\s%-]*)?")
 
 
 class Header(NamedTuple):

@@ -71,7 +71,10 @@ def _from_frame(table: Table, given: pd.DataFrame | pd.Series, roles: Sequence[s
     index = frame.index.rename(frame.index.name or "index") if timed else frame.index
     ours = {tidy(table.columns.get(role) or role) for role in roles}
     levels = [i for i, name in enumerate(index.names) if name and str(name) not in names]
-    if not levels and not ours.intersection(map(tidy, names)):
+    only_counts_rows = isinstance(index, pd.RangeIndex) and str(index.start) not in names
+    if not (levels or (only_counts_rows and "episode" in roles)) and not ours.intersection(
+        map(tidy, names)
+    ):
         levels = [0]
     frame = frame.set_axis(range(len(names)), axis=1)
     for level in reversed(levels):
