@@ -108,6 +108,7 @@ def _could_count(sheet: Sheet, name: str, *, ranks: bool) -> bool:
         return False
     if len(values) == size > 1 and (np.diff(np.sort(values)) == 1).all():
         rising = (np.diff(values) > 0).all() and (size > 2 or "state" not in sheet)
-        if rising or ranks or size > 3:
+        # The few counts of a small tally can be consecutive by chance.
+        if rising or ranks or size > (8 if "state" in sheet else 3):
             return False
     return not any(each.dated or (each.years and size > 1) for each in readings(column[:200]))

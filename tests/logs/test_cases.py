@@ -192,6 +192,7 @@ def test_dates_under_any_name_are_the_clock(read, times, name):
             "--column count=qty",
             36,
         ),
+        ("state,next_state,k|a,a,12|a,b,13|b,b,10|b,a,11", "'k' looks", "--column count=k", 46),
         ("percent_whole.csv", "percentages .* size of each row", "--column count=", 300),
         ("my id,state|x,a|x,b|y,a|y,a", "If 'my id' says whose", "--column episode='my id'", 2),
         ("no,year,state|1,2001,a|2,2001,a|1,2002,b|2,2002,a", "If 'no'", "--column episode=no", 2),
