@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 
@@ -73,7 +74,7 @@ class Model:
         theta, sites = self.prior.sample()
         for factor in self.factors:
             sites |= factor.sites()
-        return World(self.process, theta, sites)
+        return World(self.process, jnp.asarray(theta), sites)
 
     def __call__(self) -> World:
         """Run the NumPyro model."""

@@ -25,8 +25,8 @@ def fit_with(monkeypatch, place, error):
     [
         ("cli.jobs.fit_with_health", MemoryError()),
         ("cli.jobs.fit_with_health", JaxRuntimeError("RESOURCE_EXHAUSTED: Failed to allocate")),
-        ("cli.jobs.present", JaxRuntimeError("INTERNAL: Error dispatching: Out of memory")),
-        ("files.require_size", MemoryError()),
+        ("cli.output.show", JaxRuntimeError("INTERNAL: Error dispatching: Out of memory")),
+        ("io.files.require_size", MemoryError()),
     ],
 )
 def test_too_little_memory(monkeypatch, place, error):
