@@ -9,6 +9,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 import grl_ppl as grl
+from grl_ppl.model.priors import unknown_rewards
 from grl_ppl.io.json_schema import json_schema
 
 ROOT = Path(__file__).parents[2]
@@ -91,7 +92,7 @@ def test_a_state_named_null_can_be_the_start(load):
 
 
 def test_features_are_limited_by_the_size_of_their_tables(load, monkeypatch):
-    monkeypatch.setattr("grl_ppl.model.priors.unknown_rewards.MOST_FEATURE_VALUES", 3)
+    monkeypatch.setattr(unknown_rewards, "MOST_FEATURE_VALUES", 3)
     features = "{f: &f {mean: 0, sd: 1, values: {0: 1}}, g: *f}"
     with pytest.raises(grl.InputError, match=r"line 3: .*up to 1 features"):
         load(f"states: 2\ndiscount: 0.5\nunknown_rewards: {{features: {features}}}")
