@@ -25,7 +25,7 @@ from grl_ppl.checks.expert import weigh_expert
 from grl_ppl.checks.fit import ESS_TO_GRADE, Reference
 from grl_ppl.model.counts import as_counts
 from grl_ppl.model.priors.mixture import Mixture
-from grl_ppl.sampling.samplers import draw_until_healthy
+from grl_ppl.sampling.exact import draw_until_healthy
 from inference.fit_quality import chain_with_right_expert
 from inference.tables import Table, estimate, print_tables
 from inference.thesis_learning import learning

@@ -13,6 +13,7 @@ transitions:
     a1: {prior: {s1: 3, s2: 9}}
     a2: {prior: {s1: 2, s2: 2}}
 expert:
+  doubt: 0  # The thesis's model.
   opinions:
     s1: {prior: {a1: 21, a2: 2}}
     s2: {prior: {a1: 11, a2: 2}}

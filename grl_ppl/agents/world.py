@@ -19,7 +19,7 @@ from grl_ppl.model.problem import Problem
 from grl_ppl.model.registry import is_conjugate
 from grl_ppl.model.solve import solve
 from grl_ppl.sampling.draws import pooled
-from grl_ppl.sampling.samplers import draw_until_healthy
+from grl_ppl.sampling.exact import draw_until_healthy
 
 Origin = Literal["auto", "truth", "prior"]
 

@@ -15,8 +15,7 @@ from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.joint import JointBelief, choices
 from grl_ppl.errors import InputError, listing
 from grl_ppl.io.files import as_path
-from grl_ppl.io.from_dict import from_dict
-from grl_ppl.io.problem import completed
+from grl_ppl.io.problem import saved_problem
 from grl_ppl.io.saved import SavedFile
 from grl_ppl.io.to_dict import differences, identity, to_dict
 from grl_ppl.mdp.groups import Groups
@@ -30,7 +29,7 @@ from grl_ppl.model.problem import Problem, require_problem
 from grl_ppl.model.stamps import Stamp
 
 VERSION = 4
-"""Version 3 lacks `own_code`, as does any belief whose problem has none."""
+"""Version 3 lacks `own_code`, and its problem has no `doubt`."""
 _FILE = SavedFile("belief", VERSION, "a belief.nc written by grl check, fit or update", oldest=3)
 
 
@@ -128,11 +127,11 @@ def _rewards(prior: Rewards, arrays: dict[Any, Any]) -> Rewards:
 
 def _belief(dataset: xr.Dataset) -> Belief:
     arrays = {name: variable.to_numpy() for name, variable in dataset.data_vars.items()}
-    problem = from_dict(json.loads(arrays["problem"].tobytes()), None, dataset.attrs["name"])
+    problem = saved_problem(json.loads(arrays["problem"].tobytes()), dataset.attrs["name"])
     sites = dict(json.loads(dataset.attrs.get("own_code", "{}")))
     codes = {name: Code(name, None, tuple(each)) for name, each in sites.items()}
     problem = replace(
-        completed(problem),
+        problem,
         has_sink=bool(dataset.attrs["has_sink"]),
         dropped=tuple(map(str, json.loads(dataset.attrs["dropped"]))),
         own_prior=codes.pop("prior", None),

@@ -21,9 +21,10 @@ from grl_ppl.model.problem import Problem
 from grl_ppl.model.registry import is_conjugate, settled
 from grl_ppl.model.world import World
 from grl_ppl.sampling.draws import Draws
+from grl_ppl.sampling.exact import Posterior
 from grl_ppl.sampling.health import Effort, until_healthy
 from grl_ppl.sampling.rejection import prior_by_rejection
-from grl_ppl.sampling.samplers import Method, direct, sample_chains
+from grl_ppl.sampling.samplers import Method, direct
 from grl_ppl.validation.verdict import FALSE_ALARMS, Verdict
 
 type Subject = Literal["sampler", "nuts", "update", "belief"]
@@ -148,7 +149,7 @@ def exact_replicates(
     found = worlds = prior_by_rejection(nothing.problem, prior, rng, replicates)
     if worlds is None:
         draws = -(-replicates // 4)
-        chains = sample_chains(prior, [nothing] * 4, rng, draws=draws, method="nuts", spacing=20)
+        chains = Posterior(prior, [nothing] * 4, rng, "nuts").draw(draws, spacing=20)
         worlds = chains.worlds.flat.map(lambda a: a[:replicates])
     model = Model.of(as_counts(problem, None)) if problem.choices else prior
     source: Any = "nuts" if found is None else "rejection"
@@ -160,8 +161,7 @@ def rank_sampler(replicates: Replicates, model: Model, method: Method, seed: int
     rng, subject = generator(seed, f"ranks of {method}"), _SUBJECT_OF[method]
 
     def run(effort: Effort) -> Ranks:
-        options = {"draws": DRAWS, "spacing": SPACING * effort.length}
-        draws = sample_chains(model, replicates.logs, rng, method=method, **options)
+        draws = Posterior(model, replicates.logs, rng, method).draw(DRAWS, SPACING * effort.length)
         return replicates.rank(subject, draws, rng)
 
     return until_healthy(run, lambda ranks: (1 + (ranks.verdict == "inconclusive"), False))

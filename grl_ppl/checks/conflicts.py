@@ -19,7 +19,7 @@ from grl_ppl.model.problem import Problem
 from grl_ppl.model.registry import is_conjugate, settled
 from grl_ppl.model.statements import CLAIMS
 from grl_ppl.sampling.draws import Draws, pooled
-from grl_ppl.sampling.samplers import affordable, draw_until_healthy
+from grl_ppl.sampling.exact import affordable, draw_until_healthy
 
 UNLIKELY = 0.02
 """A statement that holds this many times as often as by chance is a conflict at any confidence."""

@@ -3,7 +3,8 @@
 Draws of the belief q, weighted by Dir(θ; α + N) · w(θ) / q(θ), follow the exact posterior. Over
 many blocks those weights collapse onto a few draws. Each block is then weighted on its own, by its
 own states' terms of the tilt, which leaves out the block's effect on the other states' terms.
-Unknown rewards, statements and choices do not come apart like that, so they get whole weights.
+Doubt, unknown rewards, statements and choices do not come apart like that, so they get whole
+weights.
 """
 
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from grl_ppl.checks.fit import MEAN_LIMIT
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.factors.ambiguous import Ambiguous
-from grl_ppl.model.factors.opinions import Opinions
+from grl_ppl.model.factors.opinions import Opinions, doubt_of
 from grl_ppl.model.factors.own import OwnFactors
 from grl_ppl.model.joint import Model
 from grl_ppl.model.priors.dirichlet import unresolved
@@ -82,9 +83,10 @@ def drift(belief: Belief, seed: int = 0) -> Drift:
     if (ambiguous := model.find(Ambiguous)) and problem.ambiguity:
         blocks = mixture.blocks.index[problem.rows.index[problem.ambiguity.sets.argmax(1)]]
         np.add.at(ratios, (..., blocks), ambiguous.log_terms(worlds))
-    by_state = rho is None and [type(factor) for factor in model.tilt] == [Opinions]
-    if by_state:
-        terms = model.tilt[0].log_terms_on_host(worlds)
+    opinions = model.find(Opinions)
+    by_state = rho is None and model.tilt == (opinions,) and not doubt_of(problem)
+    if opinions and by_state:
+        terms = opinions.log_agreement(worlds.optimum.q)
     else:
         terms = model.log_tilt(model.with_drawn_sites(worlds, rng))[:, None]
     if belief.rewards and problem.unknown_rewards and rho is not None:

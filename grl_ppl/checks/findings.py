@@ -18,8 +18,9 @@ from grl_ppl.model.counts import Counts, as_counts
 from grl_ppl.model.factors.own import own_code
 from grl_ppl.model.registry import expert_matters, is_conjugate
 from grl_ppl.sampling.draws import Draws
+from grl_ppl.sampling.exact import draw_until_healthy
 from grl_ppl.sampling.health import LEAST_ESS, Health
-from grl_ppl.sampling.samplers import Method, draw_until_healthy
+from grl_ppl.sampling.samplers import Method
 from grl_ppl.validation.validate import Validation
 from grl_ppl.validation.verdict import Verdict, worst
 

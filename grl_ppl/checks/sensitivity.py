@@ -16,8 +16,8 @@ from grl_ppl.model.joint import Model
 from grl_ppl.model.problem import Problem
 from grl_ppl.model.registry import is_conjugate, kinds_in, settled
 from grl_ppl.sampling.draws import Draws, pooled
+from grl_ppl.sampling.exact import draw_until_healthy
 from grl_ppl.sampling.importance import smoothed
-from grl_ppl.sampling.samplers import draw_until_healthy
 
 MOST_PARAMETERS_TO_RESAMPLE = 10_000
 

@@ -9,9 +9,10 @@ from grl_ppl.errors import InputError, whole_number
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.problem import Problem
 from grl_ppl.sampling.draws import Draws, pooled
+from grl_ppl.sampling.exact import draw, draw_until_healthy
 from grl_ppl.sampling.given import Posterior, given_draws
 from grl_ppl.sampling.health import Health
-from grl_ppl.sampling.samplers import MOST_NUMBERS, draw, draw_until_healthy
+from grl_ppl.sampling.samplers import MOST_NUMBERS
 
 CHAINS = 4
 CHOOSING, JUDGING, ALL = slice(0, 2), slice(2, 4), slice(0, 4)

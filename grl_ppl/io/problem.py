@@ -59,6 +59,7 @@ class Problem(plain.Problem):
         actions: Sequence[str] | None = None,
         s_indices: ArrayLike | None = None,
         a_indices: ArrayLike | None = None,
+        doubt: float | None = None,
     ) -> "Problem":
         """Build from arrays. Those of pandas and xarray are read by their axes' names and labels.
 
@@ -84,12 +85,15 @@ class Problem(plain.Problem):
             s_indices: (L,) the state of each of L available pairs. `prior`, `known` and `truth`
                 are then (L, S), sparse or dense, and `rewards` is (L,) or (L, S).
             a_indices: (L,) the action of each of those pairs.
+            doubt: the prior probability that the expert knows nothing; 0.05 by default.
         """
         indices = s_indices, a_indices
         problem = from_arrays(
             prior, rewards, discount, known, truth, start, terminal, states, actions, indices
         )
-        return completed(problem).with_expert(opinions, coupling=coupling, temperature=temperature)
+        return completed(problem).with_expert(
+            opinions, coupling=coupling, temperature=temperature, doubt=doubt
+        )
 
     @staticmethod
     def from_gymnasium(
@@ -100,6 +104,7 @@ class Problem(plain.Problem):
         opinions: ArrayLike | None = None,
         *,
         action_mask: bool = True,
+        doubt: float | None = None,
     ) -> "Problem":
         """Build from a Gymnasium environment with a transition table, which becomes the truth.
 
@@ -110,7 +115,8 @@ class Problem(plain.Problem):
         Wrappers are honoured or refused. To see that a wrapper, or an environment of your own,
         does what the table says, it is played for a moment, and then put back as it was.
         """
-        return completed(from_gymnasium(env, discount, prior, support, opinions, action_mask))
+        problem = from_gymnasium(env, discount, prior, support, opinions, action_mask)
+        return completed(problem).with_expert(doubt=doubt)
 
     def to_dict(self) -> dict[str, Any]:
         """What a problem file for this problem holds, less its log."""
@@ -129,13 +135,14 @@ class Problem(plain.Problem):
         *,
         coupling: CouplingName | None = None,
         temperature: float | None = None,
+        doubt: float | None = None,
     ) -> "Problem":
-        """A copy with other opinions, coupling or temperature; what is not given is kept.
+        """A copy with other opinions, coupling, temperature or doubt; what is not given is kept.
 
         `opinions` is (S, A) concentrations, or a mapping as under `opinions` in a problem file.
-        A new coupling starts from its own default temperature.
+        A new coupling starts from its own default temperature and doubt.
         """
-        return completed(with_expert(self, opinions, coupling, temperature))
+        return completed(with_expert(self, opinions, coupling, temperature, doubt))
 
     def with_unknown_rewards(
         self,
@@ -210,3 +217,10 @@ def completed(problem: plain.Problem) -> Problem:
     if whole.counts is None or isinstance(whole.counts.problem, Problem):
         return whole
     return replace(whole, counts=replace(whole.counts, problem=replace(whole, counts=None)))
+
+
+def saved_problem(content: Mapping[str, Any], name: str) -> Problem:
+    """The problem in a saved belief or policy. One that names no doubt was made without any."""
+    problem = from_dict(content, None, name)
+    undoubted = problem.doubt is None and problem.opinions.any()
+    return completed(replace(problem, doubt=0.0) if undoubted else problem)

@@ -1,6 +1,7 @@
 """Writing a Problem as what a problem file holds, so that `from_dict` rebuilds it exactly."""
 
 import json
+from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
@@ -85,6 +86,10 @@ def identity(problem: Problem) -> str:
 
 
 def differences(first: Problem, second: Problem) -> list[str]:
-    """The keys of a problem file under which two problems differ in their identity."""
+    """The keys of a problem file under which two problems differ in their identity.
+
+    A `first` that was saved without doubt matches a `second` that does not mention it.
+    """
+    second = replace(second, doubt=0.0) if first.doubt == 0 and second.doubt is None else second
     one, other = _essence(first), _essence(second)
     return [key for key in one | other if one.get(key) != other.get(key)]

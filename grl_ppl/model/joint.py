@@ -6,7 +6,7 @@ that rejection, drift, sensitivity and conflicts need.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from grl_ppl.arrays import STATIC, Array, Floats
 from grl_ppl.mdp.batches import warm_started
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.factor import Factor, Reads
+from grl_ppl.model.factors.opinions import Opinions
 from grl_ppl.model.priors.own import OwnPrior
 from grl_ppl.model.priors.rows import RowPrior
 from grl_ppl.model.registry import kinds_in
@@ -68,6 +69,18 @@ class Model:
     def find[F: Factor](self, kind: type[F]) -> F | None:
         """The factor of this kind, if there is one."""
         return next((factor for factor in self.factors if isinstance(factor, kind)), None)
+
+    def trusting(self, power: float = 1.0) -> Self:
+        """With an expert who is surely informed, and the opinions' tilt to this power."""
+        numbers = {"doubt": np.float64(0), "power": np.float64(power)}
+        factors = (replace(f, **numbers) if isinstance(f, Opinions) else f for f in self.factors)
+        return replace(self, factors=tuple(factors))
+
+    def without_opinions(self) -> Self:
+        """With an expert who surely knows nothing."""
+        pairs = zip(self.factors, self.reads, strict=True)
+        reads: Any = tuple("nothing" if isinstance(f, Opinions) else each for f, each in pairs)
+        return replace(self.trusting(0), reads=reads)
 
     def world(self) -> World:
         """Sample the NumPyro sites that make a world."""

@@ -57,6 +57,8 @@ class Problem:
     coupling: CouplingName = "per_state"
     temperature: Any = None
     """A number, or one for each state; None for the coupling's default."""
+    doubt: float | None = None
+    """The prior probability that the expert knows nothing; None for the coupling's default."""
     truth: Floats | None = None
     """(D,) the θ of the world to simulate."""
     counts: Any = None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -30,17 +30,32 @@ def _mean(theta: Floats) -> Floats:
     return np.asarray(theta[0] + (theta - theta[0]).mean(0))
 
 
+class BayesFactor(NamedTuple):
+    """Of an informed expert against one who knows nothing."""
+
+    log_bayes_factor: float
+    standard_error: float
+    p_informed: float
+
+
 @dataclass(frozen=True, eq=False)
 class Draws:
     """Chains that all saw `counts`. Every array starts with (chain, draw)."""
 
     counts: Counts
     worlds: World
-    sampler: Literal["direct", "gibbs", "nuts"] = "direct"
+    sampler: Literal["direct", "gibbs", "nuts", "smc"] = "direct"
     stats: dict[str, Array] = field(default_factory=dict)
     """The sampler's, under ArviZ's names."""
     slow_rows: Ints | None = None
     """The rows, from the slowest to mix, where the sampler knows."""
+    coordinates: Floats | None = None
+    """(chain, draw, Z) the unconstrained sites other than the Dirichlet rows, from NUTS."""
+    log_evidence: float | None = None
+    """The log of the posterior's normaliser, where tempering has measured it."""
+    bayes_factor: BayesFactor | None = None
+    faults: tuple[str, ...] = ()
+    """What is wrong with them that the chains' diagnostics do not show."""
 
     @property
     def problem(self) -> Problem:
@@ -128,12 +143,14 @@ class Draws:
     @cached_property
     def health(self) -> Health:
         """On the log odds of θ, and on the other unknowns."""
-        return self._health(MOST_WATCHED)
+        return replace(self._health(MOST_WATCHED), other_faults=self.faults)
 
     @cached_property
     def quick_health(self) -> Health:
         """The same, in a small part of the time that the sampler took."""
-        return self._health(2) if self.sampler == "gibbs" else self.health
+        if self.sampler != "gibbs":
+            return self.health
+        return replace(self._health(2), other_faults=self.faults)
 
     def _health(self, most: int) -> Health:
         rows, shape = self.problem.rows, self.theta.shape[:2]

@@ -37,6 +37,7 @@ class Health:
     r_hat: float
     ess: float
     divergences: int
+    other_faults: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, draws: Floats, divergences: int) -> Self:
@@ -53,7 +54,8 @@ class Health:
 
     def to_dict(self) -> dict[str, Any]:
         """The diagnostics, and what is wrong with them."""
-        return asdict(self) | {"faults": self.faults}
+        figures = {name: each for name, each in asdict(self).items() if name != "other_faults"}
+        return figures | {"faults": self.faults}
 
     @property
     def faults(self) -> list[str]:
@@ -63,7 +65,7 @@ class Health:
             f"ESS is {self.ess:.0f}, not at least {LEAST_ESS}": not self.ess >= LEAST_ESS,
             f"{self.divergences} of the draws diverged": self.divergences > 0,
         }
-        return [fault for fault, present in found.items() if present]
+        return [fault for fault, present in found.items() if present] + [*self.other_faults]
 
     def shortfall(self, ess: float = LEAST_ESS) -> float:
         """How many times as long the chains should be, to be healthy with this ESS."""

@@ -9,7 +9,8 @@ from grl_ppl.arrays import generator, in_float64
 from grl_ppl.errors import whole_number
 from grl_ppl.model.counts import CountsLike, as_counts
 from grl_ppl.model.problem import Problem
-from grl_ppl.sampling.samplers import Method, draw_until_healthy
+from grl_ppl.sampling.exact import draw_until_healthy
+from grl_ppl.sampling.samplers import Method
 from grl_ppl.sampling.tree import as_tree, with_arviz_groups
 
 

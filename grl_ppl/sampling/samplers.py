@@ -11,7 +11,6 @@ from grl_ppl.model.factors.shares import Shares
 from grl_ppl.model.joint import Model
 from grl_ppl.model.priors.dirichlet import can_underflow
 from grl_ppl.model.priors.mixture import Mixture
-from grl_ppl.model.priors.own import OwnPrior
 from grl_ppl.model.priors.rewards import Rewards
 from grl_ppl.model.priors.rows import conjugate
 from grl_ppl.model.problem import Problem
@@ -20,7 +19,6 @@ from grl_ppl.model.world import Process, World
 from grl_ppl.parallel import in_threads
 from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.gibbs import Gibbs
-from grl_ppl.sampling.health import LEAST_ESS, Effort, until_healthy
 from grl_ppl.sampling.rows import Tilted
 from grl_ppl.sampling.target import by_nuts
 
@@ -30,11 +28,6 @@ MOST_NUMBERS = 2 * 10**9
 """In one set of draws: 16 GB."""
 MOST_PARAMETERS_FOR_NUTS = 5000
 """Above this, NUTS is too slow to stand in for the Gibbs sampler."""
-RARE, WEIGHTY = 1e-3, 0.05
-"""NUTS misses a region that is rarer than this without a statement, and weightier with it."""
-NUMBERS_FOR_A_CHECK = 160_000_000
-"""Large problems get fewer draws than a check would like, down to LEAST_DRAWS a chain."""
-LEAST_DRAWS = 400
 
 
 def direct(
@@ -61,9 +54,9 @@ def direct(
     return World(Process.of(problem), theta, {"reward": np.array(rho)} if rho else {}, logs)
 
 
-def needs_nuts(problem: Problem) -> bool:
+def needs_nuts(problem: Problem, model: Model | None = None) -> bool:
     """Whether neither independent draws nor the Gibbs sampler can serve."""
-    reads = {kind.reads(problem) for kind in kinds_in(problem)}
+    reads = set(model.reads) if model else {kind.reads(problem) for kind in kinds_in(problem)}
     tilted_rewards = problem.unknown_rewards and "optimum" in reads
     return bool(problem.own_prior or "anything" in reads or tilted_rewards)
 
@@ -86,7 +79,7 @@ def sample_chains(
     if (numbers := len(logs) * draws * (unknowns + 2 * problem.available.size)) > MOST_NUMBERS:
         raise InputError(f"These draws would take {8 * numbers / 1e9:.0f} GB. Ask for fewer.")
     rows = None
-    if (method == "auto" or not unknowns) and not needs_nuts(problem):
+    if (method == "auto" or not unknowns) and not needs_nuts(problem, model):
         rows = _given_rows(model, logs)
     if rows and not model.reading("optimum"):
         rewards = [r.update(log.rewards) for log in logs if (r := problem.unknown_rewards)]
@@ -103,27 +96,7 @@ def sample_chains(
             f"{MOST_PARAMETERS_FOR_NUTS:,} unknown probabilities. Give opinions in place of "
             "choices, and known rewards, or insist with the method 'nuts'."
         )
-    _require_within_reach(model, logs)
-    worlds, stats = by_nuts(model, logs, rng, draws=draws, spacing=spacing, caution=caution)
-    for factor in model.factors:
-        factor.verify(worlds)
-    if isinstance(model.prior, OwnPrior):
-        model.prior.verify(problem, worlds)
-    return Draws(logs[0], worlds, "nuts", stats)
-
-
-def _require_within_reach(model: Model, logs: Sequence[Counts]) -> None:
-    """Such a region is a second mode, and chains that all miss it would look healthy."""
-    for log in dict.fromkeys(logs) if (shares := model.find(Shares)) else ():
-        assert shares is not None
-        holds, said = shares.mean_holds(conjugate(log).mixture), Shares.among(log.problem)
-        weight = shares.factors[1] * holds / np.exp(shares.log_factors(holds))
-        for i in np.flatnonzero((holds < RARE) & (weight > WEIGHTY)):
-            raise InputError(
-                f"statements: this needs NUTS, which would not find where “{said[i].text}”: the "
-                f"prior and the log give that a probability of {holds[i]:.1g}. Say it in the "
-                "row's prior instead."
-            )
+    return by_nuts(model, logs, rng, draws=draws, spacing=spacing, caution=caution)
 
 
 def _given_rows(model: Model, logs: Sequence[Counts]) -> list[Mixture | Tilted] | None:
@@ -138,54 +111,3 @@ def _given_rows(model: Model, logs: Sequence[Counts]) -> list[Mixture | Tilted] 
             return None
         found[log] = tilted or mixture
     return [found[log] for log in logs]
-
-
-def affordable(problem: Problem, draws: int, chains: int = 4) -> int:
-    """`draws` a chain, or as many as a check has memory for."""
-    numbers = chains * (len(problem.prior) + 3 * problem.available.size)
-    return min(draws, max(NUMBERS_FOR_A_CHECK // numbers, LEAST_DRAWS))
-
-
-def draw(
-    counts: Counts, rng: np.random.Generator, *, chains: int, draws: int, method: Method = "auto"
-) -> Draws:
-    """Sample the posterior once."""
-    return sample_chains(Model.of(counts), [counts] * chains, rng, draws=draws, method=method)
-
-
-def draw_until_healthy(
-    counts: Counts,
-    rng: np.random.Generator,
-    *,
-    draws: int,
-    chains: int = 4,
-    ess: float = LEAST_ESS,
-    method: Method = "auto",
-    exactly: bool = False,
-) -> Draws:
-    """Run longer chains until they are healthy and reach `ess`.
-
-    They are thinned where `exactly` so many draws are wanted, or where memory allows no more.
-    Health is then enough, and thinning stops once the draws are nearly independent.
-    """
-    problem, model = counts.problem, Model.of(counts)
-    first = draws if exactly else affordable(problem, draws, chains)
-    if first == LEAST_DRAWS < draws:  # So few draws pass on R-hat only if nearly independent.
-        first *= 2
-
-    def most(wanted: int) -> int:
-        return draws if exactly else affordable(problem, wanted, chains)
-
-    def run(effort: Effort) -> Draws:
-        kept = most(first * effort.length)
-        options = {"spacing": -(-first * effort.length // kept), "caution": effort.caution}
-        return sample_chains(model, [counts] * chains, rng, draws=kept, method=method, **options)
-
-    def judge(found: Draws) -> tuple[float, bool]:
-        health, kept = found.quick_health if exactly else found.health, found.theta.shape[1]
-        shortfall = health.shortfall(ess if most(2 * kept) == 2 * kept else LEAST_ESS)
-        if exactly:
-            shortfall = health.draws / health.ess / 3 if shortfall > 1 else 1
-        return 1 if found.sampler == "direct" and exactly else shortfall, health.divergences > 0
-
-    return until_healthy(run, judge, longest=32 if exactly else 8)

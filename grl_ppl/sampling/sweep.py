@@ -73,8 +73,15 @@ class Plan:
         states, starts = -(-len(own) // LEAST_BATCHES), mdp.first_edge[:: mdp.shape[1]]
         edges = int((starts[states:] - starts[:-states]).max())
         edge_row = np.where(unknown, problem.rows.index[mdp.parameter], -1)
-        none = Opinions(problem.available, np.full(len(own), np.inf), problem.mean_opinions)
-        tilt = model.process.mdp, model.find(Opinions) or none, model.reading("optimum")
+        opinions: Any = model.find(Opinions)
+        none = Opinions(
+            problem.available, np.full(len(own), np.inf), problem.mean_opinions, 0.0, 1.0
+        )
+        # Flatter opinions guide stage 1 where the tilt has a power below 1. Stage 2 is exact
+        # anyway.
+        guide = opinions if opinions in model.tilt else none
+        guide = replace(guide, opinion=guide.opinion**guide.power)
+        tilt = model.process.mdp, guide, model.reading("optimum")
         return cls(*tilt, problem.rows, own, edge_row, edge_of, len(problem.shared), states, edges)
 
     def log_tilt(self, optimum: Optimum) -> Array:
@@ -145,7 +152,8 @@ def _window(plan: Plan, first: Array, edge: Array) -> tuple[Layout, Opinions]:
     parts = {name: _cut(getattr(mdp, name), edge, plan.edges) for name in by_edge}
     parts["state"] -= first
     opinions, pair_reward = jax.tree.map(
-        lambda array: _cut(array, first, plan.states), (plan.opinions, mdp.pair_reward)
+        lambda array: _cut(array, first, plan.states) if array.ndim else array,
+        (plan.opinions, mdp.pair_reward),
     )
     local = replace(mdp, **parts, available=opinions.available, pair_reward=pair_reward, full=False)
     return local, opinions

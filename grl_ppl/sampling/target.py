@@ -21,10 +21,12 @@ from grl_ppl.model.counts import Counts
 from grl_ppl.model.factors.choices import RecordedChoices
 from grl_ppl.model.factors.own import OwnFactors, own_code
 from grl_ppl.model.joint import Model
+from grl_ppl.model.priors.chart import lowest_log
 from grl_ppl.model.priors.rows import RowPrior
-from grl_ppl.model.tracing import is_latent, recorded
+from grl_ppl.model.tracing import is_latent, log_probability, recorded
 from grl_ppl.model.world import Process, World
 from grl_ppl.progress import progress
+from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.laplace import Frame, laplace
 from grl_ppl.sampling.nuts import run_nuts
 
@@ -48,7 +50,7 @@ def _transform(site: Any) -> Any:
 
 
 @jax.jit
-def _prior_point(model: Model, key: Array) -> tuple[Point, Array]:
+def prior_point(model: Model, key: Array) -> tuple[Point, Array]:
     """A draw of the sites from their priors, unconstrained; and the potential there."""
     z: Point = {}
 
@@ -80,11 +82,41 @@ def _shapes(model: Model) -> Point:
     return z
 
 
+def site_shapes(model: Model, *, rows: bool = True) -> dict[str, tuple[int, ...]]:
+    """Of the unconstrained sites, with or without the Dirichlet `rows`."""
+    shapes = {name: each.shape for name, each in _shapes.eval_shape(model).items()}
+    return shapes if rows else {name: shape for name, shape in shapes.items() if name != "theta"}
+
+
+def _others(z: Point) -> tuple[Array, Callable[[Array], Any]]:
+    """Every site but the Dirichlet rows as one vector, and the way back."""
+    return ravel_pytree({name: each for name, each in z.items() if name != "theta"})
+
+
+def density_beyond_rows(model: Model, logs: Array, others: Array) -> tuple[Array, Point]:
+    """The model's log density less the Dirichlet rows' prior and counts; and the sites' values."""
+    z, has_rows = _others(_shapes(model))[1](others), isinstance(model.prior, RowPrior)
+
+    def value(site: Any) -> Array | None:
+        if has_rows and site["name"] == "theta":
+            return jnp.exp(jnp.maximum(logs, lowest_log(logs)))
+        return _transform(site)(z[site["name"]]) if is_latent(site) else None
+
+    with handlers.block():
+        trace = handlers.trace(handlers.substitute(model, substitute_fn=value)).get_trace()
+    for name in ("theta", "transitions_factor") if has_rows else ():
+        del trace[name]
+    total = sum(log_probability(site) for site in trace.values() if site["type"] == "sample")
+    for name, each in z.items():
+        total += _transform(trace[name]).log_abs_det_jacobian(each, trace[name]["value"]).sum()
+    return total, recorded(trace)
+
+
 def _framed(frame: Frame | None, z: Point) -> Point:
     """The frame covers every site but θ."""
     if frame is None:
         return z
-    rest, unravel = ravel_pytree({name: each for name, each in z.items() if name != "theta"})
+    rest, unravel = _others(z)
     return z | dict(unravel(frame.centre + frame.root @ rest))
 
 
@@ -113,7 +145,7 @@ class _Posterior:
             chart = model.prior.distribution.chart
             logs = chart.log_entries(z["theta"].reshape(chart.z_shape))
         saturated = {name: (z[name] > SATURATED).any() for name in z if _rounds(trace[name]["fn"])}
-        return logs, sites, saturated
+        return logs, sites, saturated, _others(z)[0]
 
     def jump(self, arguments: Any, z: Any, key: Array) -> None:
         return None
@@ -129,7 +161,7 @@ def _rounds(distribution: Any) -> bool:
 def _from_the_prior(model: Model, rng: np.random.Generator) -> Point:
     """The user's sites may be on any scale, so their chains start from their priors."""
     for _ in range(100):
-        z, potential = _prior_point(model, jax_key(rng))
+        z, potential = prior_point(model, jax_key(rng))
         if np.isfinite(potential):
             return dict(z)
     raise InputError(
@@ -146,10 +178,10 @@ def by_nuts(
     draws: int,
     spacing: int,
     caution: int,
-) -> tuple[World, dict[str, Array]]:
-    """(chain, draw) worlds, a chain for each log, and the sampler's statistics."""
+) -> Draws:
+    """A chain for each log."""
     problem, models = logs[0].problem, {log: model.given(log) for log in dict.fromkeys(logs)}
-    shapes = {name: each.shape for name, each in _shapes.eval_shape(models[logs[0]]).items()}
+    shapes = site_shapes(models[logs[0]])
     rest = sum(int(np.prod(shape)) for name, shape in shapes.items() if name != "theta")
     own, chosen = own_code(problem), RecordedChoices.tilts(problem)
     framed = chosen and not own and 0 < rest <= MOST_TO_FRAME
@@ -170,10 +202,11 @@ def by_nuts(
         attempt=caution,
         starts=starts,
     )
-    log_theta, sites, saturated = run.draws
+    log_theta, sites, saturated, others = run.draws
     for name in (name for name, each in saturated.items() if each.mean() > 1e-3):
         raise InputError(
             f"The site {name!r} comes within 1e-14 of its upper bound, where NumPyro rounds it and "
             "the draws are biased. Sample its log odds instead, or give it larger concentrations."
         )
-    return World(Process.of(problem), np.exp(log_theta), sites, log_theta), run.stats
+    worlds = World(Process.of(problem), np.exp(log_theta), sites, log_theta)
+    return Draws(logs[0], worlds, "nuts", run.stats, coordinates=others)

@@ -15,7 +15,7 @@ from grl_ppl.arrays import Array, Floats, Ints, generator
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.factors.boltzmann import Boltzmann
-from grl_ppl.model.factors.opinions import Opinions
+from grl_ppl.model.factors.opinions import Opinions, doubt_of
 from grl_ppl.model.factors.own import own_code
 from grl_ppl.model.joint import Model
 from grl_ppl.model.knowledge import Code
@@ -45,7 +45,13 @@ def digest(counts: Counts) -> str:
     numbers = jax.tree.leaves(
         (arrays, priors, counts.rewards, problem.choices and vars(problem.choices))
     )
-    words = problem.discount, problem.coupling, problem.temperature, own_code(problem)
+    words = (
+        problem.discount,
+        problem.coupling,
+        problem.temperature,
+        doubt_of(problem),
+        own_code(problem),
+    )
     text = repr((words, [each.content for each in problem.statements]))
     parts = [text.encode(errors="replace"), *(np.asarray(a, float).tobytes() for a in numbers)]
     return sha256(b"".join(parts)).hexdigest()[:16]

@@ -10,7 +10,8 @@ from grl_ppl.checks.markov import check_markov
 from grl_ppl.checks.predictive import check_pairs
 from grl_ppl.model.counts import as_counts
 from grl_ppl.sampling.draws import Draws
-from grl_ppl.sampling.samplers import direct, draw
+from grl_ppl.sampling.exact import draw
+from grl_ppl.sampling.samplers import direct
 
 pytestmark = pytest.mark.usefixtures("float64")
 CHAIN = grl.Problem.from_dict({"states": 3})

@@ -7,7 +7,7 @@ import pytest
 import grl_ppl as grl
 from grl_ppl.checks.fit import Reference
 from grl_ppl.model.counts import as_counts
-from grl_ppl.sampling.samplers import draw
+from grl_ppl.sampling.exact import draw
 from inference.fit_quality import chain_with_right_expert
 
 EXPERTS = ["two_state", "two_state_less_consistent", "two_state_inconsistent"]

@@ -9,8 +9,8 @@ import yaml
 from jsonschema import Draft202012Validator
 
 import grl_ppl as grl
-from grl_ppl.model.priors import unknown_rewards
 from grl_ppl.io.json_schema import json_schema
+from grl_ppl.model.priors import unknown_rewards
 
 ROOT = Path(__file__).parents[2]
 TEXT = """states: [usé, 10:30, 😀]

@@ -90,7 +90,7 @@ def test_it_goes_through_check(problem, oracle, tmp_path):
 
 
 def test_a_given_posterior_is_not_sampled_again(problem, posterior, oracle, monkeypatch):
-    monkeypatch.setattr("grl_ppl.sampling.samplers.sample_chains", None)
+    monkeypatch.setattr("grl_ppl.sampling.exact.sample_chains", None)
     draws, weights, _ = oracle
     belief = grl.fit(problem, COUNTS, posterior=posterior)
     assert_agree((belief.mean().to_numpy(), 0.005), weighted_mean(draws["theta"], weights))
@@ -109,7 +109,7 @@ def test_check_takes_a_posterior_or_a_numpyro_run(two_state, monkeypatch):
     with jax.enable_x64():
         run = MCMC(NUTS(grl.model), num_warmup=500, num_samples=4000, progress_bar=False)
         run.run(jax.random.key(0), two_state, two_state.counts)
-    monkeypatch.setattr("grl_ppl.sampling.samplers.sample_chains", None)
+    monkeypatch.setattr("grl_ppl.sampling.exact.sample_chains", None)
     for given in tree, run:
         report = grl.check(two_state, two_state.counts, posterior=given)
         assert report.verdict == "pass"

@@ -10,7 +10,7 @@ from oracles import assert_agree, chain_mean, weighted_mean
 from scipy.special import softmax
 
 import grl_ppl as grl
-from grl_ppl.sampling.samplers import draw
+from grl_ppl.sampling.exact import draw
 
 PRIOR = np.array([[[3.0, 1], [1, 2]], [[1, 1], [2, 3]]])
 SHARES = np.array([[[0.7, 0.3], [0.6, 0.4]], [[0.2, 0.8], [0.5, 0.5]]])

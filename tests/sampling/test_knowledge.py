@@ -12,7 +12,7 @@ import grl_ppl as grl
 from grl_ppl.mdp.soft import log_choices
 from grl_ppl.model.counts import as_counts
 from grl_ppl.model.factors.shares import Shares
-from grl_ppl.sampling.samplers import draw
+from grl_ppl.sampling.exact import draw
 from inference.knowledge import KINDS, TINY, bus_mode
 
 SAMPLERS = ["direct", "direct", "nuts", "direct", "gibbs", "nuts", "nuts"]

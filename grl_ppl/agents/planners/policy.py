@@ -13,8 +13,7 @@ from pydantic import InstanceOf
 from grl_ppl.agents.interface import Algorithm
 from grl_ppl.errors import InputError, listing
 from grl_ppl.io.files import as_path
-from grl_ppl.io.from_dict import from_dict
-from grl_ppl.io.problem import completed
+from grl_ppl.io.problem import saved_problem
 from grl_ppl.io.saved import SavedFile
 from grl_ppl.io.to_dict import differences, to_dict
 from grl_ppl.model.caveats import caveats
@@ -90,7 +89,7 @@ def _controller_fits(tables: xr.Dataset, problem: Problem) -> bool:
 def _policy(dataset: xr.Dataset) -> Policy:
     attrs, tables = dataset.attrs, dataset.drop_vars("problem").drop_attrs()
     content = json.loads(dataset["problem"].to_numpy().tobytes())
-    problem = completed(from_dict(content, None, attrs["name"]))
+    problem = saved_problem(content, attrs["name"])
     fits = {"beetle": _beetle_fits, "controller": _controller_fits}[attrs["method"]]
     if not (fits(tables, problem) and all(np.isfinite(table).all() for table in tables.values())):
         raise ValueError("the tables do not describe a policy for this problem")

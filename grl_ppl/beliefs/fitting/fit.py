@@ -17,9 +17,10 @@ from grl_ppl.model.priors.dirichlet import expected_logs
 from grl_ppl.model.problem import Problem
 from grl_ppl.model.registry import beyond_the_thesis, is_conjugate
 from grl_ppl.sampling.draws import Draws, pooled
+from grl_ppl.sampling.exact import LEAST_DRAWS, affordable, draw, draw_until_healthy
 from grl_ppl.sampling.given import Posterior, given_draws
 from grl_ppl.sampling.health import Health
-from grl_ppl.sampling.samplers import LEAST_DRAWS, affordable, draw, draw_until_healthy, needs_nuts
+from grl_ppl.sampling.samplers import needs_nuts
 
 FitMethod = Literal["em", "marginal", "joint"]
 

@@ -4,17 +4,23 @@ That is Eq. 4.7 of Pavlov's thesis with an additive loss, summed in closed form.
 σ_sa = softmax_a(Q*_θ(s, ·) / t_s) and m̄_s the mean of the opinion in s:
 
     P(π | θ) = Π_s Σ_a σ_sa · Dir(π_s; 1 + e_a)        w(θ) ∝ Π_s Σ_a σ_sa · m̄_sa
+
+One person's errors are not independent, so with prior probability ε, the doubt, the expert knows
+nothing and π says nothing of θ. With A_s the number of available actions, the tilt is then
+
+    w(θ) = (1 - ε) · L(θ) + ε        L(θ) = Π_s A_s Σ_a σ_sa · m̄_sa
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import jax
 import numpy as np
 import numpyro
 from numpy.typing import ArrayLike
-from scipy.special import gammaln
+from pydantic import Field
+from scipy.special import expit, gammaln, logit
 
 from grl_ppl.arrays import Array, Floats, namespace
 from grl_ppl.model.axes import aligned
@@ -31,6 +37,7 @@ from grl_ppl.model.temperature import state_temperatures, values_vary
 from grl_ppl.model.world import World
 
 DEFAULT_PRECISION = 20.0
+DEFAULT_DOUBT = 0.05
 
 
 class Opinion(Dirichlet):
@@ -52,6 +59,7 @@ class Expert(Section):
     opinions: By[Opinion] = {}
     coupling: CouplingName = "per_state"
     temperature: Positive | None = None
+    doubt: Annotated[Weight, Field(lt=1)] | None = None
 
 
 @jax.tree_util.register_dataclass
@@ -67,6 +75,9 @@ class Opinions(Factor):
     """(S,) t_s. A state with inf drops out of the tilt."""
     opinion: Array
     """(S, A) m̄; uniform over the available actions where there is no opinion."""
+    doubt: Array
+    power: Array
+    """Of L. Powers below 1 lead from the posterior without the opinions to the one with them."""
 
     @classmethod
     def reads(cls, problem: Problem) -> Reads | None:
@@ -79,7 +90,13 @@ class Opinions(Factor):
     def of(cls, log: Counts) -> Self:
         """At the problem's temperature."""
         problem = log.problem
-        return cls(problem.available, state_temperatures(problem), problem.mean_opinions)
+        return cls(
+            problem.available,
+            state_temperatures(problem),
+            problem.mean_opinions,
+            np.float64(doubt_of(problem)),
+            np.float64(1),
+        )
 
     def choice(self, q: Array) -> Array:
         """Q* (..., S, A) -> σ."""
@@ -95,19 +112,40 @@ class Opinions(Factor):
         return xp.log(xp.where(self.available.any(-1), agreement, 1))
 
     def log_terms(self, world: World) -> Array:
-        """(..., S) each state's term of log w, less a constant."""
-        return self.log_agreement(world.optimum.q)
+        """(..., 1) log w."""
+        return self._doubted(self.power * self.log_likelihood(world.optimum.q))[..., None]
+
+    def log_likelihood(self, q: Array, policy: Array | None = None) -> Array:
+        """(...,) log L, or the same for a `policy` in place of m̄."""
+        agreement = self.log_agreement(q, policy)
+        xp = namespace(agreement)
+        return (agreement + xp.log(xp.maximum(self.available.sum(-1), 1))).sum(-1)
+
+    def _doubted(self, log_informed: Array) -> Array:
+        xp = namespace(log_informed, self.doubt)
+        with np.errstate(divide="ignore"):
+            return xp.logaddexp(xp.log1p(-self.doubt) + log_informed, xp.log(self.doubt))
 
     def log_bound(self) -> float:
         """The tilt is largest where each state's favourite is certainly best."""
-        return float(np.log(self.opinion.max(1)[self.available.any(1)]).sum())
+        best = (self.opinion.max(1) * self.available.sum(1))[self.available.any(1)]
+        return float(self._doubted(self.power * np.log(best).sum()))
 
     def drawn_policies(self, problem: Problem, q: Floats, rng: np.random.Generator) -> Floats:
-        """π (n, S, A) given each Q*: Dir(m_s + e_a), with a drawn in proportion to σ · m̄."""
+        """π (n, S, A) given each Q*: Dir(m_s + e_a), with a drawn in proportion to σ · m̄.
+
+        Where the expert turns out to know nothing, it is Dir(m_s).
+        """
+        informed = (
+            rng.random((len(q), 1)) < expit(self.log_likelihood(q) - logit(self.doubt))[:, None]
+        )
         below = (self.choice(q) * self.opinion).cumsum(-1)
         best = (rng.random(q.shape[:2]) * below[..., -1] >= np.moveaxis(below, -1, 0)).sum(0)
         prior, available = policy_prior(problem).mixture, problem.available
-        alpha = prior.concentration + (best[..., None] == np.arange(q.shape[2]))[:, available]
+        alpha = (
+            prior.concentration
+            + informed * (best[..., None] == np.arange(q.shape[2]))[:, available]
+        )
         pi = np.zeros_like(q)
         pi[:, available] = np.exp(dirichlet.log_draws(rng, prior.rows, alpha))
         return pi
@@ -135,6 +173,7 @@ class Opinions(Factor):
     @classmethod
     def file_keys(cls, has_actions: bool) -> dict[str, Any]:
         """`expert`, which serves the thesis's couplings too."""
+        given |= {"doubt": doubt_of(problem)} if opinions else {}
         return {"expert": Expert}
 
     @classmethod
@@ -143,7 +182,9 @@ class Opinions(Factor):
         if not (expert := file.expert):
             return problem
         opinions = {state: dict(opinion) for state, opinion in expert.opinions.items()}
-        return with_expert(problem, opinions, expert.coupling, expert.temperature, ("expert",))
+        return with_expert(
+            problem, opinions, expert.coupling, expert.temperature, expert.doubt, ("expert",)
+        )
 
     @classmethod
     def to_file(cls, problem: Problem) -> dict[str, Any]:
@@ -163,12 +204,12 @@ class OpinionsWithPolicy(Opinions):
 
     pi_prior: DirichletMixture
     log_factorials: Array
-    """(S,) log A_s!, the constants of the Dirichlet densities."""
+    """The log density of a uniform π: Σ_s log (A_s - 1)!."""
 
     @classmethod
     def around(cls, opinions: Opinions, problem: Problem) -> Self:
         """For the problem that `opinions` came from."""
-        factorials = gammaln(problem.available.sum(1) + 1)
+        factorials = gammaln(np.maximum(problem.available.sum(1), 1)).sum()
         return cls(**vars(opinions), pi_prior=policy_prior(problem), log_factorials=factorials)
 
     def sites(self) -> dict[str, Array]:
@@ -176,8 +217,16 @@ class OpinionsWithPolicy(Opinions):
         return {"pi": numpyro.sample("pi", self.pi_prior)}
 
     def log_terms(self, world: World) -> Array:
-        """(..., S)."""
-        return self.log_agreement(world.optimum.q, world.sites["pi"]) + self.log_factorials
+        """(..., 1)."""
+        informed = self.log_likelihood(world.optimum.q, world.sites["pi"])
+        return (self._doubted(informed) + self.log_factorials)[..., None]
+
+
+def doubt_of(problem: Problem) -> float:
+    """ε. The thesis's couplings have none, and without opinions there is nothing to doubt."""
+    if problem.coupling != "per_state" or not problem.advised.any():
+        return 0.0
+    return DEFAULT_DOUBT if problem.doubt is None else problem.doubt
 
 
 def is_boltzmann(problem: Problem) -> bool:
@@ -194,12 +243,15 @@ def with_expert(
     opinions: ArrayLike | Mapping[Any, Any] | None,
     coupling: CouplingName | None,
     temperature: float | None,
+    doubt: float | None = None,
     place: Place = (),
 ) -> Problem:
     """See `Problem.with_expert`. `place` is where the arguments stand in a problem file."""
     coupling = coupling or problem.coupling
     if temperature is None and coupling == problem.coupling:
         temperature = problem.temperature
+    if doubt is None and (coupling == problem.coupling or problem.doubt == 0):
+        doubt = problem.doubt
     named = opinions if isinstance(opinions, Mapping) else None
     traced = isinstance(temperature, jax.core.Tracer)  # A NumPyro model has sampled it.
     settings = {
@@ -207,7 +259,11 @@ def with_expert(
         "coupling": coupling,
         "temperature": None if traced else temperature,
     }
-    expert = validated(Expert, settings, place)
+    expert = validated(Expert, settings | {"doubt": doubt}, place)
+    if expert.doubt and coupling != "per_state":
+        raise PlacedError(
+            (*place, "doubt"), f"{coupling!r} takes no doubt. Leave it out, or use 'per_state'."
+        )
     place = (*place, "opinions")
     if opinions is None:
         table = problem.opinions
@@ -219,7 +275,13 @@ def with_expert(
     table = _permitted(problem, place, concentrations(place, table))
     _check(problem, place, table)
     temperature = temperature if traced else expert.temperature
-    return replace(problem, opinions=table, coupling=expert.coupling, temperature=temperature)
+    return replace(
+        problem,
+        opinions=table,
+        coupling=expert.coupling,
+        temperature=temperature,
+        doubt=expert.doubt,
+    )
 
 
 def _permitted(problem: Problem, place: Place, table: Floats) -> Floats:
