@@ -1,8 +1,11 @@
 """The error that bad input raises, and the phrases that its messages share."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from difflib import get_close_matches
-from numbers import Real
+from math import inf
+from operator import index
+from typing import Any
 from unicodedata import category, normalize
 
 
@@ -41,19 +44,13 @@ def unknown(kind: str, name: str, known: Sequence[str], most: int = 8) -> str:
     return f"unknown {kind} {name[:200]!r}. {hint}{choices}"
 
 
-def whole_number(name: str, value: object, least: int) -> int:
-    """`value` as an int, or an error if it is not a whole number of at least `least`."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
-        raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
-    return int(value.__index__())
-
-
-def between(name: str, value: object, least: float = 0, most: float = 1) -> float:
-    """`value` as a float, or an error if it is not one number in that closed interval."""
-    number = value.item() if getattr(value, "shape", None) == () else value  # type: ignore[attr-defined]
-    if isinstance(number, bool) or not isinstance(number, Real) or not least <= number <= most:  # type: ignore[operator]
-        raise InputError(f"{name} is {number!r:.60}. Give a number from {least:g} to {most:g}.")
-    return float(number)
+def whole_number(name: str, value: Any, least: int, most: float = inf) -> int:
+    """An integer from `least` to `most`. The other checks of options are in `options.py`."""
+    with suppress(TypeError):
+        if not isinstance(value, bool) and least <= index(value) <= most:
+            return index(value)
+    wanted = f"from {least} to {most:,}" if most < inf else f"of at least {least}"
+    raise InputError(f"{name} is {value!r:.60}. Give a whole number {wanted}.")
 
 
 def _harmless(letter: str) -> bool:

@@ -7,11 +7,11 @@ of a model's blocks are drawn afresh, and kept by the Metropolis rule on the ans
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from pydantic import Field
 
 from grl_ppl.agents.briefing import Briefing, Count, Weight
 from grl_ppl.agents.interface import Algorithm, Asker, Moment, best_of
@@ -21,6 +21,7 @@ from grl_ppl.arrays import STATIC, Array
 from grl_ppl.checks.asking import expected_losses
 from grl_ppl.mdp.bellman import Optimum, best_actions, first_guess
 from grl_ppl.mdp.step import Step
+from grl_ppl.options import between
 
 MOVES = 6
 SHARE = 0.3
@@ -145,7 +146,7 @@ def bayes_risk(
     briefing: Briefing,
     *,
     cost: Weight | None = None,
-    error: Annotated[float, Field(gt=0, lt=0.5)] = 0.02,
+    error: Annotated[float, partial(between, most=0.5, closed=False)] = 0.02,
     samples: Count = 32,
     period: Count | None = None,
 ) -> Algorithm:

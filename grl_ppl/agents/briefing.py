@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Self
 
 import numpy as np
-from pydantic import Field
 
+from grl_ppl import options
 from grl_ppl.agents.tracker import Tracker
 from grl_ppl.arrays import Bools
 from grl_ppl.beliefs.belief import Belief
@@ -15,11 +15,11 @@ from grl_ppl.errors import InputError, whole_number
 from grl_ppl.model.counts import Counts, CountsLike, as_counts
 from grl_ppl.model.problem import Problem, require_problem
 
-Count = Annotated[int, Field(ge=1, le=10**9)]
-Number = Annotated[float, Field(ge=-1e100, le=1e100, allow_inf_nan=False)]
-Weight = Annotated[float, Field(ge=0, le=1e100, allow_inf_nan=False)]
-Positive = Annotated[float, Field(ge=1e-100, le=1e100, allow_inf_nan=False)]
-Chance = Annotated[float, Field(ge=0, le=1)]
+Count = options.Count
+Number = options.Number
+Weight = options.NonNegative
+Positive = options.Positive
+Chance = options.Probability
 
 MOST_NUMBERS = 5 * 10**8
 """That one agent, or all its runs, may hold: 4 GB."""

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
-from typing import get_type_hints
-
-from pydantic import TypeAdapter, ValidationError
 
 from grl_ppl.agents.briefing import Briefing
 from grl_ppl.agents.interface import Algorithm
-from grl_ppl.errors import InputError, unknown
+from grl_ppl.errors import InputError
+from grl_ppl.options import checked, one_of
 
 MODULES = {
     "optimal": "baselines",
@@ -53,17 +51,9 @@ def _parsed(spec: object) -> tuple[str, dict[str, object]]:
 def recipe(spec: str, more: Mapping[str, object] = {}) -> Callable[[Briefing], Algorithm]:
     """Check `name:option=value,…` and any more options now; the agent is built later."""
     name, options = _parsed(spec)
-    if name not in MODULES:
-        raise InputError(unknown("agent", name, list(MODULES), most=len(MODULES)))
-    build = getattr(import_module(f"grl_ppl.agents.{MODULES[name]}"), name)
-    kinds = get_type_hints(build, include_extras=True)
-    del kinds["briefing"], kinds["return"]
-    for key, value in (options := {**options, **more}).items():
-        if key not in kinds:
-            raise InputError(f"{name}: {unknown('option', key, list(kinds))}")
-        try:
-            options[key] = TypeAdapter(kinds[key]).validate_python(value)
-        except ValidationError as error:
-            reason = error.errors()[0]["msg"].replace("Input should", "It should")
-            raise InputError(f"{name}: {key} is {value!r:.60}. {reason}.") from None
-    return partial(build, **options)
+    module = import_module(f"grl_ppl.agents.{MODULES[one_of('agent', name, MODULES)]}")
+    build = getattr(module, name)
+    try:
+        return partial(build, **checked(build, {**options, **more}))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None

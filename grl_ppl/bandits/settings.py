@@ -12,9 +12,10 @@ from grl_ppl.bandits.arms import Arms, Bernoulli, Gaussian
 from grl_ppl.bandits.gittins import MOST_DISCOUNT, Indices
 from grl_ppl.bandits.opinion import tilt_weights
 from grl_ppl.bandits.policies import UCB1, BayesUCB, Gittins, Policy, Thompson
-from grl_ppl.errors import InputError, between, unknown, whole_number
+from grl_ppl.errors import InputError, unknown
 from grl_ppl.model.axes import aligned
 from grl_ppl.model.inputs import distinct, numbers, probabilities
+from grl_ppl.options import between, whole_number
 
 type Label = str | int
 type Opinion = Mapping[Any, float] | ArrayLike | None

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Floats, in_float64
-from grl_ppl.errors import between
 from grl_ppl.model_free.episodes import Episode, transitions
 from grl_ppl.model_free.inputs import MOST_CELLS, at_most, finite, points, positive
 from grl_ppl.model_free.kernels import Kernel, checked_kernel, diagonal, gram
 from grl_ppl.model_free.noise import decorrelated
 from grl_ppl.model_free.regression import Normal, Spectrum
+from grl_ppl.options import between
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,7 +8,7 @@ from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Floats, in_float64
-from grl_ppl.errors import InputError, between, unknown
+from grl_ppl.errors import InputError, unknown
 from grl_ppl.mdp.step import Step
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.critic import Critic, levelled
@@ -19,6 +19,7 @@ from grl_ppl.model_free.kernels import Kernel, covariance_on, gaussian_kernel
 from grl_ppl.model_free.online import checked_capacity
 from grl_ppl.model_free.paths import METHODS
 from grl_ppl.model_free.policies import Policy, checked_policy
+from grl_ppl.options import between
 
 UNLIKELY = 1e4
 """A score of so many standard deviations shows that a given G is not the policy's."""

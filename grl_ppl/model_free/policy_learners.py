@@ -8,7 +8,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from grl_ppl.arrays import Array, Floats, in_float64, jax_key
-from grl_ppl.errors import InputError, between, whole_number
+from grl_ppl.errors import InputError
 from grl_ppl.mdp.step import Step
 from grl_ppl.model_free.ascent import IN_A_TABLE, Ascent
 from grl_ppl.model_free.critic import Actor, Critic, levelled
@@ -19,6 +19,7 @@ from grl_ppl.model_free.kernels import Kernel, covariance_on
 from grl_ppl.model_free.learner import Learner
 from grl_ppl.model_free.online import checked_capacity
 from grl_ppl.model_free.policies import Policy, checked_policy, with_sample
+from grl_ppl.options import between, whole_number
 
 _probabilities = jax.jit(Policy.probabilities, static_argnums=2)
 _sample = jax.jit(lambda policy, state, key: policy.sample(policy.parameters, state, key))

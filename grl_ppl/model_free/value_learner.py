@@ -9,7 +9,7 @@ from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Array, Floats, in_float64
-from grl_ppl.errors import InputError, between, whole_number
+from grl_ppl.errors import InputError
 from grl_ppl.mdp.step import Step
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free import online
@@ -18,6 +18,7 @@ from grl_ppl.model_free.kernels import Kernel, covariance_on
 from grl_ppl.model_free.learner import Learner
 from grl_ppl.model_free.regression import Normal
 from grl_ppl.model_free.sarsa import Sarsa, optimistic, pair_kernel
+from grl_ppl.options import between, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -20,9 +20,10 @@ from grl_ppl.agents.planners.hyperstates import (
 from grl_ppl.agents.planners.tree import Tree
 from grl_ppl.arrays import in_float64
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.errors import InputError, between, whole_number
+from grl_ppl.errors import InputError
 from grl_ppl.model.counts import CountsLike
 from grl_ppl.model.problem import Problem
+from grl_ppl.options import between, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,10 +5,7 @@ backs both bounds up. So an action whose upper bound is below another's lower bo
 again. It ends when the root's bounds meet, and acts on the lower ones.
 """
 
-from typing import Annotated
-
 import numpy as np
-from pydantic import Field
 
 from grl_ppl.agents.briefing import Briefing, Count, Positive
 from grl_ppl.agents.interface import Algorithm
@@ -18,6 +15,7 @@ from grl_ppl.agents.planners.forward_search import expanded_nodes
 from grl_ppl.agents.planners.host import HostSearcher, Task
 from grl_ppl.agents.planners.online import Guide
 from grl_ppl.agents.planners.tree import NUMBERS_A_BRANCH, Tree, branching, seconds_to_expand
+from grl_ppl.options import CountOrZero
 
 
 def narrow(tree: Tree, expansions: int) -> Tree:
@@ -50,7 +48,7 @@ def branch_and_bound(
     briefing: Briefing,
     *,
     expansions: Count = 20,
-    samples: Annotated[int, Field(ge=0, le=10**9)] = 64,
+    samples: CountOrZero = 64,
     depth: Count = 10,
     leaf: Guide = "mean",
     most_seconds: Positive = SECONDS_TO_DECIDE,

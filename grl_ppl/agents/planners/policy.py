@@ -4,11 +4,9 @@ import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 import xarray as xr
-from pydantic import InstanceOf
 
 from grl_ppl.agents.interface import Algorithm
 from grl_ppl.errors import InputError, listing
@@ -49,7 +47,8 @@ class Policy:
         return "\n".join([about, *caveats(self.problem)])
 
 
-Saved = Annotated[Path | InstanceOf[Policy], "a policy, or its file"]
+Saved = Path | Policy
+"""A policy, or its file."""
 
 
 @dataclass(frozen=True, eq=False)
