@@ -18,9 +18,9 @@ from grl_ppl.arrays import generator, in_float64
 from grl_ppl.decisions import posterior
 from grl_ppl.decisions.criteria import Criterion
 from grl_ppl.decisions.decide import plan_on
-from grl_ppl.decisions.evaluation import Judge, Trial
+from grl_ppl.decisions.evaluation import Assessment, Evaluator
 from grl_ppl.decisions.planning import Planner
-from grl_ppl.decisions.worlds import Worlds
+from grl_ppl.decisions.scenarios import Scenarios
 from grl_ppl.model.counts import as_counts
 from grl_ppl.model.factors.opinions import state_temperatures
 from inference.icu import simulated_log
@@ -76,13 +76,18 @@ def random_log(p: np.ndarray, r: np.ndarray, rng: np.random.Generator) -> pd.Dat
     return pd.DataFrame(rows, columns=["state", "action", "next_state", "reward"])
 
 
-def plans(problem: grl.Problem, log: pd.DataFrame, rng: np.random.Generator) -> Iterator[Trial]:
+def plans(
+    problem: grl.Problem, log: pd.DataFrame, rng: np.random.Generator
+) -> Iterator[Assessment]:
     """By each criterion, chosen and judged as `grl plan` does."""
     names = {"state": problem.states, "action": problem.actions, "next_state": problem.states}
     log = log.assign(**{column: np.take(names[column], log[column]) for column in names})
     draws = posterior.decision_draws(grl.read_log(log, problem), rng, DRAWS)
-    planner, judge = Planner(Worlds.of(draws, posterior.CHOOSING)), Judge(draws, posterior.JUDGING)
-    return (judge.trial(planner.choose(criterion).policy) for criterion in CRITERIA)
+    planner, judge = (
+        Planner(Scenarios.of(draws, posterior.CHOOSING)),
+        Evaluator(draws, posterior.JUDGING),
+    )
+    return (judge.assess(planner.choose(criterion).policy) for criterion in CRITERIA)
 
 
 @in_float64

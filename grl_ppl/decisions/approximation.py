@@ -18,7 +18,8 @@ from scipy import sparse
 
 from grl_ppl.arrays import Floats
 from grl_ppl.decisions.gaussian import covariance_times
-from grl_ppl.decisions.worlds import acting
+from grl_ppl.decisions.scenarios import stopped
+from grl_ppl.mdp.chains import MarkovChains
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.mdp.linear import MOST_STATES_TO_FACTORISE
 from grl_ppl.sampling.draws import Draws, pooled
@@ -49,21 +50,16 @@ def approximate(draws: Draws, chains: slice, policy: Floats) -> Approximation | 
     problem, size = draws.problem, len(policy)
     if size > MOST_STATES_TO_FACTORISE:
         return None
-    mdp, policy = problem.mdp, acting(problem, policy)
+    mdp, policy = problem.mdp, stopped(problem, policy)
     theta, looseness = _row_moments(draws, chains)
     rewards = problem.unknown_rewards and problem.unknown_rewards.update(draws.counts.rewards)
     rho = pooled(draws.rho[chains])
     if rewards:
         mdp = rewards.paying(mdp, rewards.mean if problem.is_conjugate else rho.mean(0))
 
-    taken = policy.ravel()[mdp.pair]
-    flow = taken * mdp.probabilities(theta)
-    moves = sparse.coo_array((flow, (mdp.state, mdp.next_state)), (size, size)).toarray()
-    try:
-        x = np.linalg.inv(np.eye(size) - mdp.discount * moves)
-    except np.linalg.LinAlgError:
-        return None
-    value, visits = x @ np.bincount(mdp.state, flow * mdp.reward, size), problem.start @ x
+    taken, probability = mdp.spread(policy), mdp.probabilities(theta)
+    x = np.linalg.inv(MarkovChains(mdp, probability[None], policy).dense_system[0])
+    value, visits = x @ (policy * mdp.rewards(probability)).sum(1), problem.start @ x
     worth = mdp.reward + mdp.discount * value[mdp.next_state]
 
     def by_parameter(entries: Floats, states: Floats) -> sparse.csr_array:

@@ -1,4 +1,4 @@
-"""Climbing a measure of the return over stationary, stochastic policies.
+"""Maximising a measure of the return over stationary, stochastic policies.
 
 By the policy gradient theorem (Sutton, McAllester, Singh and Mansour 2000), the derivative of a
 weighted sum of returns Σ_i w_i J_i by π(a | s) is Σ_i w_i d_i(s) Q_i(s, a), with d the visits.
@@ -6,6 +6,7 @@ Steps of policy iteration on that average Q settle the clear choices, and L-BFGS
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from scipy.optimize import Bounds, minimize
 
 from grl_ppl.arrays import Floats, Ints
 from grl_ppl.decisions.measures import Measure
-from grl_ppl.decisions.worlds import Worlds, endless
+from grl_ppl.decisions.policies import normalised
+from grl_ppl.decisions.scenarios import Scenarios, endless
 from grl_ppl.mdp.bellman import best_actions
 from grl_ppl.model.problem import Problem
 from grl_ppl.progress import progress
@@ -24,8 +26,8 @@ LEAST_PROBABILITY = 1e-6
 TOLERANCE = 1e-10
 
 
-class Slope(NamedTuple):
-    """An objective at one policy. Its gradient is visits[:, None] · q."""
+class Gradient(NamedTuple):
+    """An objective's score at one policy, and its gradient, which is visits[:, None] · q."""
 
     score: float
     visits: Floats
@@ -34,70 +36,68 @@ class Slope(NamedTuple):
     """(S, A)"""
 
 
-type Objective = Callable[[Floats], Slope]
+type Objective = Callable[[Floats], Gradient]
 
 
-def slope_in(world: Worlds, policy: Floats, score: float, visits: Floats) -> Slope:
-    """Of an objective that is, near `policy`, the return in one world."""
-    return Slope(score, visits + UNVISITED, world.q(world.values(policy))[0])
+def gradient_in(scenario: Scenarios, policy: Floats, score: float, visits: Floats) -> Gradient:
+    """Of an objective that is, near `policy`, the return in one scenario."""
+    return Gradient(score, visits + UNVISITED, scenario.q(scenario.values(policy))[0])
 
 
-def on_draws(worlds: Worlds, measure: Measure) -> Objective:
-    """The measure of the returns in fixed worlds."""
+def on_draws(scenarios: Scenarios, measure: Measure) -> Objective:
+    """The measure of the returns in fixed scenarios."""
 
-    def objective(policy: Floats) -> Slope:
-        returns, visits = worlds.follow(policy)
+    def objective(policy: Floats) -> Gradient:
+        returns, visits = scenarios.returns_and_visits(policy)
         weights = measure.weights(returns)
         score = float(weights @ returns)
-        if worlds.share_moves:
-            rewards = np.tensordot(weights, worlds.rewards, 1)[None]
-            world = Worlds(worlds.problem, worlds.probability, rewards)
-            return slope_in(world, policy, score, visits[0])
+        if scenarios.same_transitions:
+            rewards = np.tensordot(weights, scenarios.rewards, 1)[None]
+            return gradient_in(replace(scenarios, rewards=rewards), policy, score, visits[0])
         weighty = np.flatnonzero(weights > 1e-6 * weights.max())
         mass = weights[:, None] * (visits + UNVISITED)
 
-        def pull(part: Worlds, at: Ints) -> Floats:
+        def pull(part: Scenarios, at: Ints) -> Floats:
             return np.asarray(np.einsum("ns,nsa->sa", mass[at], part.q(part.values(policy))))
 
         total = mass[weighty].sum(0)
-        return Slope(score, total, np.sum(worlds.in_parts(pull, weighty), 0) / total[:, None])
+        return Gradient(score, total, np.sum(scenarios.in_parts(pull, weighty), 0) / total[:, None])
 
     return objective
 
 
 def _tidy(weights: Floats) -> Floats:
     """Probabilities, without the negligible ones."""
-    kept = np.where(weights > LEAST_PROBABILITY * weights.sum(1, keepdims=True), weights, 0)
-    return np.asarray(kept / np.maximum(kept.sum(1, keepdims=True), 1e-300))
+    return normalised(weights * (weights > LEAST_PROBABILITY * weights.sum(1, keepdims=True)))
 
 
-class _Climb:
+class _Ascent:
     """The best policy so far, and the trials that are left."""
 
     def __init__(self, problem: Problem, objective: Objective, policy: Floats, trials: int) -> None:
         self.problem, self.objective, self.trials = problem, objective, trials
-        self.policy, self.slope = policy, objective(policy)
+        self.policy, self.gradient = policy, objective(policy)
 
-    def attempt(self, policy: Floats, slack: float = 0) -> Slope | None:
+    def attempt(self, policy: Floats, slack: float = 0) -> Gradient | None:
         """Keep the policy if it is better, or worse by less than `slack`. None without a value."""
         self.trials -= 1
         if endless(self.problem, policy).any():
             return None
-        slope = self.objective(policy)
-        if slope.score > self.slope.score - slack:
-            self.policy, self.slope = policy, slope
-        return slope if np.isfinite(slope.score) and np.isfinite(slope.q).all() else None
+        gradient = self.objective(policy)
+        if gradient.score > self.gradient.score - slack:
+            self.policy, self.gradient = policy, gradient
+        return gradient if np.isfinite(gradient.score) and np.isfinite(gradient.q).all() else None
 
     @property
     def negligible(self) -> float:
         """A change of the score that may be rounding."""
-        return TOLERANCE * abs(self.slope.score)
+        return TOLERANCE * abs(self.gradient.score)
 
     def greedy_step(self, *, everywhere: bool) -> bool:
         """Take the best actions, everywhere or only where the policy never goes."""
         before = self.policy
-        changes = everywhere | (self.slope.visits < 2 * UNVISITED)
-        greedy = best_actions(self.slope.q, self.problem.available)
+        changes = everywhere | (self.gradient.visits < 2 * UNVISITED)
+        greedy = best_actions(self.gradient.q, self.problem.available)
         policy = np.where(changes[:, None], greedy, before)
         if self.trials > 0 and (policy != before).any():
             self.attempt(policy, 0 if everywhere else self.negligible)
@@ -108,7 +108,7 @@ class _Climb:
 
         Scaled by the root of the visits, its first step follows the natural gradient.
         """
-        available, first, origin = self.problem.available, self.policy, self.slope
+        available, first, origin = self.problem.available, self.policy, self.gradient
         gain = np.where(available, origin.q - (first * origin.q).sum(1, keepdims=True), 0).max(1)
         if self.trials <= 0 or not (unit := 3 * origin.visits @ gain) > 10 * self.negligible:
             return
@@ -120,11 +120,11 @@ class _Climb:
             weights = first.copy()
             weights[free] = x / scale + 1e-12 * first[free]
             policy = _tidy(weights)
-            if (slope := self.attempt(policy)) is None:
+            if (gradient := self.attempt(policy)) is None:
                 return 1.0, np.zeros(len(x))
-            advantage = slope.q - (policy * slope.q).sum(1, keepdims=True)
-            gradient = (slope.visits[:, None] * advantage)[free] / weights.sum(1)[free.nonzero()[0]]
-            return (origin.score - slope.score) / unit, -gradient / (unit * scale)
+            advantage = gradient.q - (policy * gradient.q).sum(1, keepdims=True)
+            slope = (gradient.visits[:, None] * advantage)[free] / weights.sum(1)[free.nonzero()[0]]
+            return (origin.score - gradient.score) / unit, -slope / (unit * scale)
 
         minimize(
             loss,
@@ -142,17 +142,17 @@ def ascend(
     """A local optimum from `start` and its score, or the best that about `trials` policies find."""
     with progress("Improving the policy", trials) as advance:
 
-        def counted(policy: Floats) -> Slope:
+        def objective_with_progress(policy: Floats) -> Gradient:
             advance(1)
             return objective(policy)
 
-        climb, score = _Climb(problem, counted, start, trials), -np.inf
-        while climb.trials > 0 and climb.slope.score > score + 100 * climb.negligible:
-            while climb.greedy_step(everywhere=True) or climb.greedy_step(everywhere=False):
+        ascent, score = _Ascent(problem, objective_with_progress, start, trials), -np.inf
+        while ascent.trials > 0 and ascent.gradient.score > score + 100 * ascent.negligible:
+            while ascent.greedy_step(everywhere=True) or ascent.greedy_step(everywhere=False):
                 pass
-            score = climb.slope.score
-            climb.quasi_newton()
-        climb.trials = 5
-        while climb.greedy_step(everywhere=False):
+            score = ascent.gradient.score
+            ascent.quasi_newton()
+        ascent.trials = 5
+        while ascent.greedy_step(everywhere=False):
             pass
-    return climb.policy, climb.slope.score
+    return ascent.policy, ascent.gradient.score

@@ -1,11 +1,11 @@
 """The criteria by name, and their options."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Literal, Self
 
 from grl_ppl.decisions import measures
-from grl_ppl.errors import InputError, listing, unknown, whole_number
+from grl_ppl.errors import InputError, listing
+from grl_ppl.options import between, one_of, whole_number
 
 type CriterionName = Literal["mean", "percentile", "minmax", "k_of_n", "cvar"]
 
@@ -31,9 +31,7 @@ class Criterion:
     @classmethod
     def of(cls, name: str, **given: float | None) -> Self:
         """An option that is None takes its default."""
-        if not isinstance(name, str) or name not in _DEFAULTS:
-            raise InputError(f"criterion: {unknown('criterion', str(name), list(_DEFAULTS))}")
-        options = dict(_DEFAULTS[name])
+        options = dict(_DEFAULTS[one_of("criterion", name, _DEFAULTS)])
         for option, value in given.items():
             if value is None:
                 continue
@@ -78,9 +76,8 @@ class Criterion:
 
 
 def _tail(value: object) -> float:
-    if not isinstance(value, Real) or not LEAST_TAIL <= float(value) <= 0.5:
-        raise InputError(
-            f"tail is {value!r}. Give the share of bad outcomes, from {LEAST_TAIL:g} to 0.5: for "
-            "a value that holds with 99% probability, that is 0.01."
-        )
-    return float(value)
+    try:
+        return between("tail", value, LEAST_TAIL, 0.5)
+    except InputError as error:
+        hint = "for a value that holds with 99% probability, that is 0.01"
+        raise InputError(f"{error} It is the share of bad outcomes: {hint}.") from None

@@ -8,7 +8,7 @@ import pandas as pd
 from grl_ppl.arrays import Floats
 from grl_ppl.decisions.approximation import approximate
 from grl_ppl.decisions.criteria import Criterion
-from grl_ppl.decisions.evaluation import Judge, Trial, Uncertain
+from grl_ppl.decisions.evaluation import Assessment, Evaluator, ScalarPosterior
 from grl_ppl.decisions.planning import Choice
 from grl_ppl.decisions.policies import offered
 from grl_ppl.decisions.posterior import health_of
@@ -17,16 +17,16 @@ from grl_ppl.model.problem import Problem
 from grl_ppl.report.data import Data, about_log
 
 
-class Rival(NamedTuple):
+class Baseline(NamedTuple):
     """A policy to compare with."""
 
-    trial: Trial | None
+    assessed: Assessment | None
     """None if it never ends, and so has no value."""
     gaps: int
     """The states with a choice that it said nothing of."""
 
 
-def _summary(number: Uncertain, tail: float | None = None) -> Data:
+def _summary(number: ScalarPosterior, tail: float | None = None) -> Data:
     levels = {"q05": 0.05, "median": 0.5, "q95": 0.95} | ({"tail": tail} if tail else {})
     moments = dict(zip(("mean", "sd", "mean_se"), number.moments, strict=True))
     return moments | {name: number.quantile(level) for name, level in levels.items()}
@@ -40,59 +40,62 @@ def _by_name(problem: Problem, policy: Floats) -> Data:
     }
 
 
-def _comparison(judge: Judge, trial: Trial, rival: Rival, tail: float) -> Data | None:
-    if rival.trial is None:
+def _comparison(
+    evaluator: Evaluator, assessed: Assessment, baseline: Baseline, tail: float
+) -> Data | None:
+    if baseline.assessed is None:
         return None
-    lead = judge.lead(trial, rival.trial)
+    lead = evaluator.lead(assessed, baseline.assessed)
     return {
-        "value": _summary(rival.trial.value, tail),
+        "value": _summary(baseline.assessed.value, tail),
         "lead": _summary(lead),
         "p_better": lead.above_zero,
         "p_equal": lead.at_zero,
-        "gaps": rival.gaps,
+        "gaps": baseline.gaps,
     }
 
 
 def evaluation_data(
-    judge: Judge,
-    trial: Trial,
-    rivals: dict[str, Rival],
+    evaluator: Evaluator,
+    assessed: Assessment,
+    baselines: dict[str, Baseline],
     thin: pd.DataFrame,
     tail: float,
 ) -> Data:
     """What is said of any policy."""
-    draws, regret, health = judge.draws, judge.regret(trial), health_of(judge.draws)
-    approximation = approximate(draws, judge.chains, trial.policy)
+    draws, regret, health = evaluator.draws, evaluator.regret(assessed), health_of(evaluator.draws)
+    approximation = approximate(draws, evaluator.chains, assessed.policy)
     return {
         "name": draws.problem.name,
-        "verdict": "inconclusive" if health.faults and not judge.normal else "pass",
-        "policy": _by_name(draws.problem, trial.policy),
-        "value": _summary(trial.value, tail),
+        "verdict": "inconclusive" if health.faults and not evaluator.normal else "pass",
+        "policy": _by_name(draws.problem, assessed.policy),
+        "value": _summary(assessed.value, tail),
         "value_notes": caveats(draws.problem),
         "tail": tail,
-        "closed_form": judge.normal is not None,
+        "closed_form": evaluator.normal is not None,
         "regret": _summary(regret) | {"p_optimal": regret.at_zero},
         "approximation": approximation and approximation._asdict(),
         "comparisons": {
-            name: _comparison(judge, trial, rival, tail) for name, rival in rivals.items()
+            name: _comparison(evaluator, assessed, baseline, tail)
+            for name, baseline in baselines.items()
         },
         "little_data": thin.to_dict("records"),
         **about_log(draws.counts),
         "sampler": draws.sample.sampler,
-        "draws": len(judge.worlds),
+        "draws": len(evaluator.scenarios),
         "health": health.to_dict(),
     }
 
 
-def criterion_data(criterion: Criterion, choice: Choice, value: Uncertain) -> Data:
-    """The criterion on the draws that chose the policy, and on those that judge it."""
+def criterion_data(criterion: Criterion, choice: Choice, value: ScalarPosterior) -> Data:
+    """The criterion on the draws that chose the policy, and on those that evaluate it."""
     measure = criterion.measure
     score = measure and value.measure(measure)
     return {
         "name": criterion.name,
         **criterion.options,
         "score": value.quantile(criterion.tail) if criterion.name == "percentile" else score,
-        "score_when_chosen": choice.promise,
+        "score_when_chosen": choice.score_when_chosen,
         "optimality_gap": choice.gap,
         "share_kept": choice.share,
     }

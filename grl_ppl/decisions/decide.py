@@ -13,15 +13,15 @@ import xarray as xr
 from grl_ppl.arrays import Floats, generator, in_float64
 from grl_ppl.decisions import posterior
 from grl_ppl.decisions.criteria import TAIL, Criterion, CriterionName
-from grl_ppl.decisions.data import Rival, criterion_data, evaluation_data
-from grl_ppl.decisions.evaluation import Judge, Trial
+from grl_ppl.decisions.data import Baseline, criterion_data, evaluation_data
+from grl_ppl.decisions.evaluation import Assessment, Evaluator
 from grl_ppl.decisions.gaussian import NormalReturns
 from grl_ppl.decisions.planning import Planner
 from grl_ppl.decisions.policies import NAMES, as_policy, filled, gaps, implied
 from grl_ppl.decisions.results import Evaluation, Plan
+from grl_ppl.decisions.scenarios import Scenarios, endless_from_start, reached
 from grl_ppl.decisions.support import little_data
 from grl_ppl.decisions.words import OURS
-from grl_ppl.decisions.worlds import Worlds, endless_from_start, reached
 from grl_ppl.errors import InputError
 from grl_ppl.io.sources import read_apart
 from grl_ppl.model.counts import Counts, CountsLike, as_counts, require_transitions
@@ -35,16 +35,16 @@ __all__ = ["Evaluation", "Plan", "evaluate", "plan", "plan_on"]
 
 @progress("Evaluating")
 def _evaluated(
-    judge: Judge, trial: Trial, others: Mapping[str, Floats], tail: float, extras: Data
+    judge: Evaluator, trial: Assessment, others: Mapping[str, Floats], tail: float, extras: Data
 ) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray, pd.DataFrame, Data]:
     """The fields of an `Evaluation`. Where another policy has a gap, it acts as ours does."""
     counts, problem, policy, rivals = judge.draws.counts, judge.draws.problem, trial.policy, {}
     for name, given in others.items():
         other = filled(given, policy)
-        tried = None if endless_from_start(problem, other) else judge.trial(other)
-        rivals[name] = Rival(tried, gaps(problem, given))
-    thin = little_data(counts, judge.worlds, policy, trial.visits)
-    values = {OURS: trial} | {name: each.trial for name, each in rivals.items() if each.trial}
+        tried = None if endless_from_start(problem, other) else judge.assess(other)
+        rivals[name] = Baseline(tried, gaps(problem, given))
+    thin = little_data(counts, judge.scenarios, policy, trial.visits)
+    values = {OURS: trial} | {name: each.assessed for name, each in rivals.items() if each.assessed}
     return (
         xr.DataArray(policy, [("state", list(problem.states)), ("action", list(problem.actions))]),
         xr.DataArray(
@@ -123,8 +123,8 @@ def evaluate(
             "Change its action there, or use a discount below 1."
         )
     sample = posterior.decision_draws(seen, rng, posterior.chain_length(problem, draws))
-    judge, extras = Judge(sample, posterior.ALL), {"gaps": gaps(problem, given)}
-    return Evaluation(*_evaluated(judge, judge.trial(ours), others, TAIL, extras), _inputs=files)
+    judge, extras = Evaluator(sample, posterior.ALL), {"gaps": gaps(problem, given)}
+    return Evaluation(*_evaluated(judge, judge.assess(ours), others, TAIL, extras), _inputs=files)
 
 
 @in_float64
@@ -173,12 +173,12 @@ def plan(
 
 def plan_on(draws: Draws, criterion: Criterion, others: Mapping[str, Floats]) -> Plan:
     """`plan`, on four chains that are at hand."""
-    judge = Judge(draws, posterior.JUDGING)
-    planner = Planner(Worlds.of(draws, posterior.CHOOSING), judge.normal)
+    judge = Evaluator(draws, posterior.JUDGING)
+    planner = Planner(Scenarios.of(draws, posterior.CHOOSING), judge.normal)
     choice, usual = planner.choose(criterion), {"plug_in": planner.plug_in.policy}
     if (planner.best_mean.policy != usual["plug_in"]).any() and criterion.name != "mean":
         usual["best_mean"] = planner.best_mean.policy
-    trial = judge.trial(choice.policy)
+    trial = judge.assess(choice.policy)
     extras = {"criterion": criterion_data(criterion, choice, trial.value)}
     # Only a small problem's result keeps its draws, to trace the frontier when that is asked for.
     trace = partial(_frontier, planner, judge, criterion.tail) if planner.quick else pd.DataFrame
@@ -186,7 +186,7 @@ def plan_on(draws: Draws, criterion: Criterion, others: Mapping[str, Floats]) ->
 
 
 @in_float64
-def _frontier(planner: Planner, judge: Judge, tail: float) -> pd.DataFrame:
-    values = [judge.trial(policy).value for policy in planner.frontier(tail)]
+def _frontier(planner: Planner, judge: Evaluator, tail: float) -> pd.DataFrame:
+    values = [judge.assess(policy).value for policy in planner.frontier(tail)]
     points = np.array([(value.moments[0], value.quantile(tail)) for value in values])
     return pd.DataFrame(points, columns=["mean", "tail"])

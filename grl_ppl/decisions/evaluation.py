@@ -11,7 +11,7 @@ from grl_ppl.arrays import Floats
 from grl_ppl.decisions.gaussian import NormalReturns
 from grl_ppl.decisions.measures import Measure
 from grl_ppl.decisions.posterior import best_returns
-from grl_ppl.decisions.worlds import Worlds
+from grl_ppl.decisions.scenarios import Scenarios
 from grl_ppl.mdp.undiscounted import repeats_rewards
 from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.health import diagnose
@@ -22,7 +22,7 @@ TIE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Uncertain:
+class ScalarPosterior:
     """A number's posterior: draws (chain, draw), and the mean and sd if it is exactly normal."""
 
     draws: Floats
@@ -67,11 +67,11 @@ class Uncertain:
         return 0.0 if self.normal and self.normal[1] else float((self.draws == 0).mean())
 
 
-class Trial(NamedTuple):
-    """What became of a policy (S, A)."""
+class Assessment(NamedTuple):
+    """A policy (S, A), with the posterior of its return."""
 
     policy: Floats
-    value: Uncertain
+    value: ScalarPosterior
     visits: Floats
     """(S,) the posterior mean of its discounted visits."""
 
@@ -83,16 +83,16 @@ def _difference(first: Floats, second: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
-    """Tries every policy in the same worlds, those of some `chains`."""
+class Evaluator:
+    """Evaluates every policy on the draws of the same `chains`, so that comparisons are paired."""
 
     draws: Draws
     chains: slice
 
     @cached_property
-    def worlds(self) -> Worlds:
-        """One chain after another."""
-        return Worlds.of(self.draws, self.chains)
+    def scenarios(self) -> Scenarios:
+        """The draws, one chain after another."""
+        return Scenarios.of(self.draws, self.chains)
 
     @cached_property
     def normal(self) -> NormalReturns | None:
@@ -106,20 +106,22 @@ class Judge:
             problem.unknown_rewards or repeats_rewards(problem.mdp)
         )
 
-    def trial(self, policy: Floats) -> Trial:
-        """Of a policy that has a value at the start."""
-        returns, visits = self.worlds.follow(policy)
+    def assess(self, policy: Floats) -> Assessment:
+        """The posterior of the return of a policy that is not endless from the start."""
+        returns, visits = self.scenarios.returns_and_visits(policy)
         by_chain = returns.reshape(-1, self.draws.theta.shape[1])
         normal = self.normal.moments(policy) if self.normal else None
-        return Trial(policy, Uncertain(by_chain, normal, self._unbounded), visits.mean(0))
+        return Assessment(
+            policy, ScalarPosterior(by_chain, normal, self._unbounded), visits.mean(0)
+        )
 
-    def regret(self, trial: Trial) -> Uncertain:
+    def regret(self, assessed: Assessment) -> ScalarPosterior:
         """V* less the policy's value, at the start."""
-        regret = _difference(best_returns(self.draws)[self.chains], trial.value.draws)
-        return Uncertain(np.maximum(regret, 0), None, self._unbounded)
+        regret = _difference(best_returns(self.draws)[self.chains], assessed.value.draws)
+        return ScalarPosterior(np.maximum(regret, 0), None, self._unbounded)
 
-    def lead(self, trial: Trial, other: Trial) -> Uncertain:
-        """One policy's value less another's, in the same world."""
-        lead = _difference(trial.value.draws, other.value.draws)
-        normal = self.normal and lead.any() and self.normal.moments(trial.policy, other.policy)
-        return Uncertain(lead, normal or None, self._unbounded)
+    def lead(self, assessed: Assessment, other: Assessment) -> ScalarPosterior:
+        """One policy's value less another's, in the same draw."""
+        lead = _difference(assessed.value.draws, other.value.draws)
+        normal = self.normal and lead.any() and self.normal.moments(assessed.policy, other.policy)
+        return ScalarPosterior(lead, normal or None, self._unbounded)

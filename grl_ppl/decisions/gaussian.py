@@ -4,19 +4,19 @@ A policy with occupancy x(s, a) = d(s) π(a | s) has a normal return, whose perc
 
     f(x) = m'x - caution · √(x'Σx).
 
-That is concave over the occupancies, so climbing it in π ends at the global optimum. Its gradient
+That is concave over the occupancies, so an ascent in π ends at the global optimum. Its gradient
 is a reward, m - caution · Σx / √(x'Σx), whose best return is an upper bound on f: a certificate.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from grl_ppl.arrays import Floats
-from grl_ppl.decisions.ascent import Objective, Slope, slope_in
+from grl_ppl.decisions.ascent import Gradient, Objective, gradient_in
 from grl_ppl.decisions.minmax import minmax
-from grl_ppl.decisions.worlds import Worlds
+from grl_ppl.decisions.scenarios import Scenarios
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.priors.families import Linear
 from grl_ppl.model.priors.rewards import Rewards
@@ -38,8 +38,8 @@ def covariance_times(rewards: Rewards | None, x: Floats) -> Floats:
 class NormalReturns:
     """A posterior under which every policy's return is normal."""
 
-    centre: Worlds
-    """The one world that pays the mean rewards."""
+    centre: Scenarios
+    """The one scenario, with the mean rewards."""
     rewards: Rewards | None
 
     @classmethod
@@ -50,8 +50,7 @@ class NormalReturns:
             return None
         rewards = prior and prior.update(counts.rewards)
         mdp = rewards.paying(problem.mdp, rewards.mean) if rewards else problem.mdp
-        mean = mdp.sum_by_pair(mdp.known * mdp.reward)
-        return cls(Worlds(problem, mdp.known[None], mean[None]), rewards)
+        return cls(Scenarios(problem, mdp.known[None], mdp.rewards(mdp.known)[None]), rewards)
 
     def _risk(self, occupancy: Floats) -> tuple[float, Floats]:
         """√(x'Σx), and its gradient."""
@@ -61,7 +60,7 @@ class NormalReturns:
 
     def _at(self, policy: Floats) -> tuple[float, float, Floats, Floats]:
         """The mean, the standard deviation, its gradient in x, and the visits."""
-        (mean,), (visits,) = self.centre.follow(policy)
+        (mean,), (visits,) = self.centre.returns_and_visits(policy)
         return float(mean), *self._risk(visits[:, None] * policy), visits
 
     def moments(self, policy: Floats, less: Floats | None = None) -> tuple[float, float]:
@@ -72,19 +71,19 @@ class NormalReturns:
         other, _, _, theirs = self._at(less)
         return mean - other, self._risk(visits[:, None] * policy - theirs[:, None] * less)[0]
 
-    def _paying(self, penalty: Floats) -> Worlds:
-        return Worlds(self.centre.problem, self.centre.probability, self.centre.rewards - penalty)
+    def _penalised(self, penalty: Floats) -> Scenarios:
+        return replace(self.centre, rewards=self.centre.rewards - penalty)
 
     def objective(self, caution: float) -> Objective:
         """f, as a function of the policy."""
 
-        def objective(policy: Floats) -> Slope:
+        def objective(policy: Floats) -> Gradient:
             mean, sd, risk, visits = self._at(policy)
-            return slope_in(self._paying(caution * risk), policy, mean - caution * sd, visits)
+            return gradient_in(self._penalised(caution * risk), policy, mean - caution * sd, visits)
 
         return objective
 
     def bound(self, caution: float, policy: Floats) -> float:
         """No policy's f is above this. It is tight at the optimum, unless that has no risk."""
-        value = minmax(self._paying(caution * self._at(policy)[2]))[1]
+        value = minmax(self._penalised(caution * self._at(policy)[2]))[1]
         return float(self.centre.problem.start @ value)

@@ -19,7 +19,7 @@ DRAWS_IN_A_TAIL = 10
 class Measure(NamedTuple):
     """What a criterion maximises."""
 
-    below: Callable[[Floats], Floats]
+    cdf: Callable[[Floats], Floats]
     """W: the weight on the quantiles below each x."""
     caution: float
     """How many standard deviations the measure of a normal return lies below its mean."""
@@ -27,7 +27,7 @@ class Measure(NamedTuple):
     def weights(self, returns: Floats) -> Floats:
         """(n,) the weight of each return, by its rank."""
         weights = np.empty(len(returns))
-        weights[np.argsort(returns)] = np.diff(self.below(np.linspace(0, 1, len(returns) + 1)))
+        weights[np.argsort(returns)] = np.diff(self.cdf(np.linspace(0, 1, len(returns) + 1)))
         return weights
 
     def of(self, returns: Floats) -> float:
@@ -52,11 +52,11 @@ def percentile(tail: float) -> Measure:
 def k_of_n(k: int, n: int) -> Measure:
     """The mean of the k worst of n draws. W(x) = E[min(B, k)] / k, with B ~ Binomial(n, x)."""
 
-    def below(x: Floats) -> Floats:
+    def cdf(x: Floats) -> Floats:
         return np.asarray(n / k * x * stats.binom.cdf(k - 1, n - 1, x) + stats.binom.sf(k, n, x))
 
     z = np.linspace(-10, 10, 4001)
-    return MEAN if k == n else Measure(below, float(np.trapezoid(below(special.ndtr(z)), z) - 10))
+    return MEAN if k == n else Measure(cdf, float(np.trapezoid(cdf(special.ndtr(z)), z) - 10))
 
 
 def cvar(tail: float) -> Measure:
@@ -67,4 +67,4 @@ def cvar(tail: float) -> Measure:
 
 def blend(measure: Measure, share: float) -> Measure:
     """`share` of a measure, and the rest of the mean."""
-    return Measure(lambda x: share * measure.below(x) + (1 - share) * x, share * measure.caution)
+    return Measure(lambda x: share * measure.cdf(x) + (1 - share) * x, share * measure.caution)

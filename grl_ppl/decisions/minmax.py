@@ -9,42 +9,27 @@ share a row, so V is a lower bound on the policy's value in every one of the sce
 
 import numpy as np
 
-from grl_ppl.arrays import Floats, Ints
-from grl_ppl.decisions.worlds import Worlds
-from grl_ppl.mdp.bellman import best_actions, rounding
-from grl_ppl.mdp.layout import REST
+from grl_ppl.arrays import Floats
+from grl_ppl.decisions.scenarios import Scenarios
+from grl_ppl.mdp.bellman import Model, best_actions, improved, rounding, spliced
 
 
-def _patchwork(scenarios: Worlds, chosen: Ints) -> Worlds:
-    """The world in which each pair behaves as in its `chosen` (S, A) scenario."""
-    probability, pair = scenarios.probability, scenarios.problem.mdp.pair
-    if not scenarios.share_moves:
-        probability = np.take_along_axis(probability, chosen.ravel()[pair][None], 0)
-    rewards = np.take_along_axis(scenarios.rewards, chosen[None], 0)
-    return Worlds(scenarios.problem, probability, rewards)
-
-
-def minmax(scenarios: Worlds) -> tuple[Floats, Floats]:
+def minmax(scenarios: Scenarios) -> tuple[Floats, Floats]:
     """The policy (S, A), with ties shared, and V (S,). One scenario gives its own optimum."""
-    mdp = scenarios.problem.mdp
-    states, actions = np.arange(mdp.shape[0]), mdp.shape[1]
-    # Resting is one more action, worth 0.
-    action = np.where(mdp.first_policy == REST, actions, mdp.first_policy)
-    chosen = np.zeros(mdp.shape, np.int64)
-    for _ in range(1000 + 40 * len(states)):
-        policy = np.eye(actions + 1, actions)[action]
-        value = _patchwork(scenarios, chosen).values(policy)[0]
+    problem, models = scenarios.problem, Model(scenarios.probability, scenarios.rewards)
+    mdp = problem.mdp
+    action, chosen = mdp.first_policy, np.zeros(mdp.shape, np.int64)
+    for _ in range(1000 + 40 * len(action)):
+        policy = (action[:, None] == np.arange(mdp.shape[1])) + 0.0
+        probability, rewards = spliced(mdp, models, chosen)
+        value = Scenarios(problem, probability[None], rewards[None]).values(policy)[0]
         q, margin = scenarios.q(value), rounding(value)
         worst = q.min(0)
         hurts = worst < np.take_along_axis(q, chosen[None], 0)[0] - margin[:, None]
         chosen = np.where(hurts, q.argmin(0), chosen)
         if (hurts & (policy > 0)).any():
             continue
-        offers = np.column_stack(
-            [np.where(mdp.available, worst, -np.inf), np.where(mdp.can_rest, 0, -np.inf)]
-        )
-        gains = offers.max(1) > offers[states, action] + margin
-        if not gains.any():
+        action, previous = improved(mdp, worst, action), action
+        if (action == previous).all():
             break
-        action = np.where(gains, offers.argmax(1), action)
     return best_actions(worst, mdp.available), value

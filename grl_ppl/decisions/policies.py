@@ -26,17 +26,18 @@ type _Entry = tuple[str, Any, Any, Any]
 """Its place, a state, an action and a probability."""
 
 
-def _normalised(weights: Floats) -> Floats:
+def normalised(weights: Floats) -> Floats:
+    """Weights (S, A) as probabilities. A state without any keeps none."""
     return np.asarray(weights / np.maximum(weights.sum(1, keepdims=True), 1e-300))
 
 
 def even(problem: Problem) -> Floats:
-    """Every available action alike."""
-    return _normalised(problem.available + 0.0)
+    """The uniform policy over the available actions."""
+    return normalised(problem.available + 0.0)
 
 
 def offered(problem: Problem) -> Bools:
-    """(S, A) what a given policy may take. It may risk a trap, but in one it has no say."""
+    """(S, A) what a given policy may take. That includes risking a trap, but nothing in one."""
     return problem.permitted & ~problem.traps[:, None]
 
 
@@ -44,14 +45,14 @@ def implied(name: str, counts: Counts) -> Floats:
     """One of NAMES, with 0 in the states of which the expert or the log says nothing."""
     problem = counts.problem
     if name == "random":
-        return _normalised(offered(problem) + 0.0)
+        return normalised(offered(problem) + 0.0)
     if name == "logged":
-        return _normalised(problem.mdp.sum_by_pair(counts.by_edge) * offered(problem))
+        return normalised(problem.mdp.sum_by_pair(counts.by_edge) * offered(problem))
     opinions = problem.opinions
     if name == "expert":
         opinions = (opinions >= (1 - 1e-9) * opinions.max(1, keepdims=True)) + 0.0
     chosen = problem.choices.counts if problem.choices else 0
-    return _normalised(np.where(problem.advised[:, None], opinions, chosen) * offered(problem))
+    return normalised(np.where(problem.advised[:, None], opinions, chosen) * offered(problem))
 
 
 def gaps(problem: Problem, policy: Floats) -> int:

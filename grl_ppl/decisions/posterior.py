@@ -4,7 +4,7 @@ import numpy as np
 
 from grl_ppl.arrays import Floats
 from grl_ppl.decisions.policies import even, filled, implied
-from grl_ppl.decisions.worlds import Worlds, effort
+from grl_ppl.decisions.scenarios import Scenarios, effort
 from grl_ppl.errors import InputError, whole_number
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.problem import Problem
@@ -55,7 +55,9 @@ def health_of(draws: Draws) -> Health:
     """
     if len(draws.problem.prior) <= LARGE or draws.sample.sampler == "direct":
         return draws.health
-    fixed = Worlds.of(draws).returns(filled(implied("expert", draws.counts), even(draws.problem)))
+    fixed = Scenarios.of(draws).returns(
+        filled(implied("expert", draws.counts), even(draws.problem))
+    )
     watched = np.stack([best_returns(draws), fixed.reshape(CHAINS, -1)], -1)
     varies = watched.std((0, 1)) > 1e-9 * np.abs(watched).max()
     if not varies.any():

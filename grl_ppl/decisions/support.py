@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from grl_ppl.arrays import Floats
-from grl_ppl.decisions.worlds import Worlds, acting, reached
+from grl_ppl.decisions.scenarios import Scenarios, reached, stopped
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.priors.families import Linear
@@ -34,14 +34,16 @@ def observations(counts: Counts) -> Floats:
     return seen.reshape(mdp.shape)
 
 
-def little_data(counts: Counts, worlds: Worlds, policy: Floats, visits: Floats) -> pd.DataFrame:
+def little_data(
+    counts: Counts, scenarios: Scenarios, policy: Floats, visits: Floats
+) -> pd.DataFrame:
     """The pairs that the policy reaches and takes with FEW observations, the weightiest first.
 
     `value_sd` is the standard deviation that the pair alone gives the return, to first order.
     """
-    problem, seen, policy = counts.problem, observations(counts), acting(counts.problem, policy)
-    value = worlds.mean().values(policy)[0]
-    spread = np.concatenate(worlds[:1000].in_parts(lambda part, _: part.q(value))).std(0)
+    problem, seen, policy = counts.problem, observations(counts), stopped(counts.problem, policy)
+    value = scenarios.mean().values(policy)[0]
+    spread = np.concatenate(scenarios[:1000].in_parts(lambda part, _: part.q(value))).std(0)
     state, action = np.nonzero(reached(problem, policy)[:, None] & (policy >= TAKEN) & (seen < FEW))
     uses = visits[state] * policy[state, action]
     table = pd.DataFrame(

@@ -18,7 +18,7 @@ from grl_ppl.report.phrases import (
 
 OURS = "this policy"
 """The name of the evaluated or chosen policy, among those that it is compared with."""
-_RIVALS = {
+_BASELINES = {
     "plug_in": "plug_in is the best policy if the posterior mean were the truth.",
     "best_mean": "best_mean is the plan with the best mean.",
     "expert": "expert takes the expert's favourite action.",
@@ -53,7 +53,7 @@ def _interval(summary: Data, *, exact: bool = False) -> str:
 
 def _criterion(data: Data) -> Iterator[str]:
     criterion = data["criterion"]
-    score, promise = _like(data["value"], criterion["score"], criterion["score_when_chosen"])
+    score, when_chosen = _like(data["value"], criterion["score"], criterion["score_when_chosen"])
     match criterion["name"]:
         case "mean":
             yield "Chosen for the best mean value."
@@ -68,7 +68,7 @@ def _criterion(data: Data) -> Iterator[str]:
         case "minmax":
             yield (
                 "Chosen for the best value if every state and action behaves as in the worst of "
-                f"{counted(criterion['scenarios'], 'draw')}: {promise}. That is a floor under "
+                f"{counted(criterion['scenarios'], 'draw')}: {when_chosen}. That is a floor under "
                 "those draws, and no forecast."
             )
     if (gap := criterion["optimality_gap"]) is not None:
@@ -77,7 +77,7 @@ def _criterion(data: Data) -> Iterator[str]:
         elif gap <= 0.01 * abs(criterion["score"]):
             yield f"No policy does better by more than {gap:.1g}."
     elif criterion["name"] != "minmax" and data["value"]["mean"] is not None:
-        yield f"It scored {promise} on the draws that chose it."
+        yield f"It scored {when_chosen} on the draws that chose it."
     if (share := criterion["share_kept"]) is not None and share < 1:
         kept = f"only {percent(share)}" if share else "none"
         yield (
@@ -147,7 +147,7 @@ def _comparisons(data: Data) -> Iterator[Section]:
         if other is None:
             sentences.append(f"{name} can go on for ever, and has no value.")
             continue
-        sentences += [_RIVALS[name]] if name in _RIVALS else []
+        sentences += [_BASELINES[name]] if name in _BASELINES else []
         if other["gaps"]:
             silent = counted(other["gaps"], "state")
             sentences.append(

@@ -1,1 +1,1 @@
-"""Rows and successors, Bellman solvers and policy losses."""
+"""Finite Markov decision processes: their layout, Bellman's equation and policy evaluation."""

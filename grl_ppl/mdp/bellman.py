@@ -1,18 +1,22 @@
-"""Exact solutions of Bellman's equation, as pure JAX kernels for one θ. Batch them with `vmap`.
+"""Bellman's backup, policy evaluation, and the exact solvers that are made of them.
 
     Q(s, a) = Σ_s' θ(s, a, s') · [R(s, a, s') + γ V(s')]        V*(s) = max_a Q*(s, a)
 
 The optimal policy comes from policy iteration (Howard 1960) with gradients stopped. It is locally
 constant in θ almost everywhere, so gradients flow through one policy evaluation alone.
+
+The solvers are pure JAX kernels for one θ: batch them with `vmap`. `backup`, `best_value`,
+`improved` and `best_actions` also take NumPy arrays, and then compile nothing.
 """
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from grl_ppl.arrays import Array, namespace
+from grl_ppl.arrays import Array, Floats, namespace
 from grl_ppl.mdp import linear
 from grl_ppl.mdp.layout import REST, Layout
 
@@ -28,15 +32,49 @@ class Optimum(NamedTuple):
     """(S,) an optimal action, or REST."""
 
 
+class Model(NamedTuple):
+    """The transitions and rewards of one MDP on a layout; or, with a leading axis, of several."""
+
+    probability: Array
+    """(E,) of each edge."""
+    rewards: Array
+    """(S, A) the expected reward of each pair."""
+
+
+def backup(mdp: Layout, probability: Array, rewards: Array, value: Array) -> Array:
+    """Q (S, A) of taking one step and then receiving `value` (S,).
+
+    On the host, the arrays may have leading axes for several models, which broadcast.
+    """
+    return rewards + mdp.discount * mdp.expected(probability, value)
+
+
+def best_value(q: Array, available: Array) -> Array:
+    """Q (..., S, A) -> (..., S) its maximum over the available actions; 0 where there are none."""
+    xp = namespace(q, available)
+    return xp.where(available.any(-1), xp.where(available, q, -xp.inf).max(-1), 0)
+
+
+def backward_induction(mdp: Layout, probability: Floats, last: Floats) -> Iterator[Floats]:
+    """Q* (..., S, A) with 1, 2, … steps left before the values `last` (S,), on the host."""
+    rewards, value = mdp.rewards(probability), last
+    while True:
+        yield (q := backup(mdp, probability, rewards, value))
+        value = best_value(q, mdp.available)
+
+
+def evaluate(mdp: Layout, probability: Array, rewards: Array, policy: Array) -> Array:
+    """V^π (S,) of a stochastic policy (S, A). The process ends where the policy's row is all 0."""
+    leak = jnp.where(policy.any(1), 1 - mdp.discount, 1)
+    moves = mdp.discount * mdp.moves(probability, policy)
+    return linear.directly(moves, leak, (policy * rewards).sum(1), slow=mdp.slow)
+
+
 def policy_value(mdp: Layout, theta: Array, policy: Array) -> Array:
-    """V^π (S,) of a stochastic policy (S, A) under θ (D,)."""
+    """V^π (S,) of a stochastic policy (S, A) under θ (D,) and the layout's own rewards."""
     probability = mdp.probabilities(jnp.asarray(theta))
     policy = jnp.where(mdp.ended[:, None], 0, policy)
-    leak = jnp.where(policy.any(1), 1 - mdp.discount, 1)
-    reward = (policy * mdp.rewards(probability)).sum(1)
-    return linear.directly(
-        mdp.discount * mdp.moves(probability, policy), leak, reward, slow=mdp.slow
-    )
+    return evaluate(mdp, probability, mdp.rewards(probability), policy)
 
 
 def rounding(value: Array) -> Array:
@@ -44,10 +82,13 @@ def rounding(value: Array) -> Array:
     return np.finfo(value.dtype).eps ** 0.75 * linear.magnitudes(value)
 
 
-def _evaluate(
+def _evaluate_deterministic(
     mdp: Layout, probability: Array, rewards: Array, policy: Array, guess: Array | None
 ) -> Optimum:
-    """V and Q of a deterministic policy. With no guess at V, they are differentiable."""
+    """V and Q of a policy (S,). Unlike `evaluate`, it reads only the edges of the actions taken.
+
+    With no guess at V, they are differentiable.
+    """
     acts = (policy != REST) & ~mdp.ended
     step, moves = mdp.follow(probability, policy, mdp.discount * acts)
     leak, reward = jnp.where(acts, 1 - mdp.discount, 1), acts * _taken(rewards, policy)
@@ -56,12 +97,12 @@ def _evaluate(
     else:
         work = mdp.slots.size * (0.15 if mdp.full else 1)
         value = linear.from_guess(step, moves, leak, reward, guess, slow=mdp.slow, work=work)
-    return Optimum(value, rewards + mdp.discount * mdp.expected(probability, value), policy)
+    return Optimum(value, backup(mdp, probability, rewards, value), policy)
 
 
 def _taken(q: Array, policy: Array) -> Array:
     """(S,) each state's entry of `q` under `policy`; 0 where it rests."""
-    return jnp.where(policy[:, None] == jnp.arange(q.shape[1]), q, 0).sum(1)
+    return namespace(q, policy).where(policy[:, None] == np.arange(q.shape[1]), q, 0).sum(1)
 
 
 def improved(mdp: Layout, q: Array, policy: Array) -> Array:
@@ -69,11 +110,12 @@ def improved(mdp: Layout, q: Array, policy: Array) -> Array:
 
     That ends the iteration under ties, and at discount 1 keeps it out of cycles that never end.
     """
-    offers = jnp.where(mdp.available, q, -jnp.inf)
+    xp = namespace(q, policy, mdp.available)
+    offers = xp.where(mdp.available, q, -xp.inf)
     rests = mdp.can_rest & (offers.max(1) < 0)
-    best = jnp.where(rests, 0, offers.max(1))
+    best = xp.where(rests, 0, offers.max(1))
     gains = best > _taken(q, policy) + rounding(best)
-    return jnp.where(gains, jnp.where(rests, REST, offers.argmax(1)), policy).astype(policy.dtype)
+    return xp.where(gains, xp.where(rests, REST, offers.argmax(1)), policy).astype(policy.dtype)
 
 
 def policy_iteration(
@@ -86,7 +128,7 @@ def policy_iteration(
 
     def sweep(loop: tuple[Optimum, Array, Array]) -> tuple[Optimum, Array, Array]:
         (guess, _, policy), _, sweeps = loop
-        value, q, _ = _evaluate(mdp, probability, rewards, policy, guess)
+        value, q, _ = _evaluate_deterministic(mdp, probability, rewards, policy, guess)
         better = improved(mdp, q, policy)
         return Optimum(value, q, better), (better != policy).any(), sweeps + 1
 
@@ -110,7 +152,7 @@ def first_guess(mdp: Layout) -> Optimum:
 
 def search_from(mdp: Layout, probability: Array, rewards: Array, guess: Optimum) -> Optimum:
     """The optimum for these edge probabilities and rewards, from that of another model."""
-    q = rewards + mdp.discount * mdp.expected(probability, guess.value)
+    q = backup(mdp, probability, rewards, guess.value)
     return policy_iteration(mdp, probability, rewards, head_start(mdp, guess._replace(q=q)))
 
 
@@ -124,13 +166,52 @@ def optimum(mdp: Layout, theta: Array) -> Optimum:
     """Like `search`, and differentiable in θ and the rewards."""
     policy = search(*jax.lax.stop_gradient((mdp, theta))).policy
     probability = mdp.probabilities(jnp.asarray(theta))
-    return _evaluate(mdp, probability, mdp.rewards(probability), policy, None)
+    return _evaluate_deterministic(mdp, probability, mdp.rewards(probability), policy, None)
+
+
+def solve(mdp: Layout, model: Model, guess: Optimum, backups: int = 0) -> Optimum:
+    """Like `search_from`, but it starts afresh if `guess` has values that are not finite.
+
+    If the guess solved a quite different model, a few `backups` first save most linear solves.
+    """
+    usable = jnp.isfinite(guess.value).all()
+    guess = jax.tree.map(lambda a, b: jnp.where(usable, a, b), guess, first_guess(mdp))
+
+    def iterate(_: Array, value: Array) -> Array:
+        return best_value(backup(mdp, *model, value), mdp.available & ~mdp.ended[:, None])
+
+    value = jax.lax.fori_loop(0, backups, iterate, guess.value)
+    return search_from(mdp, *model, guess._replace(value=value))
+
+
+def solve_optimistic(mdp: Layout, best_model: Callable[[Array], Model], guess: Optimum) -> Optimum:
+    """The optimum where each pair may also choose its transitions from a set of candidates.
+
+    This is policy iteration over those choices. `best_model(V)` gives every pair the candidate
+    that is best under V (S,).
+    """
+
+    def improve(loop: tuple[Optimum, Model, Array, Array]) -> tuple[Optimum, Model, Array, Array]:
+        solved = solve(mdp, loop[1], loop[0])
+        model = best_model(solved.value)
+        q = backup(mdp, *model, solved.value)
+        gains = (q > solved.q + 4 * rounding(solved.value)[:, None]) & mdp.available
+        return solved, model, gains.any(), loop[3] + 1
+
+    first = guess, best_model(jnp.nan_to_num(guess.value)), jnp.array(True), jnp.array(0)
+    return jax.lax.while_loop(lambda loop: loop[2] & (loop[3] < 100), improve, first)[0]
+
+
+def spliced(mdp: Layout, models: Model, chosen: Array) -> Model:
+    """The model in which each pair behaves as in the `chosen` (S, A) one of several `models`."""
+    xp, (probability, rewards) = namespace(chosen, *models), models
+    if len(probability) > 1:
+        probability = xp.take_along_axis(probability, mdp.spread(chosen)[None], 0)
+    return Model(probability[0], xp.take_along_axis(rewards, chosen[None], 0)[0])
 
 
 def best_actions(q: Array, available: Array) -> Array:
     """Q* (..., S, A) -> 1 for each state's best action, shared equally among ties."""
-    xp = namespace(q, available)
-    offers = xp.where(available, q, -xp.inf)
-    best = xp.where(available.any(-1), offers.max(-1), 0)
-    tied = available & (offers >= (best - 4 * rounding(best))[..., None])
-    return tied / xp.maximum(tied.sum(-1, keepdims=True), 1)
+    best = best_value(q, available)
+    tied = available & (q >= (best - 4 * rounding(best))[..., None])
+    return tied / namespace(tied).maximum(tied.sum(-1, keepdims=True), 1)

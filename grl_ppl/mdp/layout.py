@@ -144,7 +144,9 @@ class Layout:
         return padded[..., self.parameter] * self.known
 
     def sum_by_pair(self, x: Array) -> Array:
-        """(E,) -> (S, A)."""
+        """(E,) -> (S, A), and 0 for a pair without edges. On the host, also (..., E)."""
+        if x.ndim > 1:
+            return self.reduce_by_pair(np.add, x)
         if self.even:
             return x.reshape(*self.shape, -1).sum(-1)
         if on_host(x, self.state):
@@ -152,6 +154,12 @@ class Layout:
         if self.full:
             return self._placed(x.reshape(-1, self.shape[0]).sum(1))
         return jax.ops.segment_sum(x, self.pair, self.available.size).reshape(self.shape)
+
+    def reduce_by_pair(self, combine: np.ufunc, x: Floats) -> Floats:
+        """(..., E) -> (..., S, A) on the host, as by `np.minimum`; 0 for a pair without edges."""
+        possible, reduced = self.possible, np.zeros((*x.shape[:-1], *self.shape))
+        reduced[..., possible] = combine.reduceat(x, self.first_edge[:-1][possible.ravel()], -1)
+        return reduced
 
     def _placed(self, by_row: Array) -> Array:
         """In a full layout: a number for each pair with edges -> (S, A), with 0 for the others."""
@@ -165,7 +173,9 @@ class Layout:
         return jax.ops.segment_max(x, self.pair, self.available.size).reshape(self.shape)
 
     def at_next_state(self, value: Array) -> Array:
-        """(S,) -> (E,)."""
+        """(S,) -> (E,). On the host, also (..., S)."""
+        if on_host(value, self.next_state):
+            return value.take(self.next_state, -1)
         if self.dense:
             return jnp.tile(value, self.available.size)
         return jnp.asarray(value)[self.next_state]
@@ -174,7 +184,7 @@ class Layout:
         """(S, A) the expected reward of each pair, given the edges' probabilities (E,)."""
         if self.pair_reward is None:
             return self.sum_by_pair(probability * self.reward)
-        return jnp.asarray(self.pair_reward)
+        return namespace(probability).asarray(self.pair_reward)
 
     def follow(
         self, probability: Array, policy: Array, scale: Array
@@ -213,15 +223,20 @@ class Layout:
         return flat.reshape(states, states)
 
     def expected(self, probability: Array, value: Array) -> Array:
-        """(S, A) the expectation of `value` (S,) at each pair's next state."""
-        if self.dense:
-            return probability.reshape(*self.shape, -1) @ value
-        if self.full:
+        """(S, A) the expectation of `value` (S,) at each pair's next state.
+
+        On the host, `probability` (E,) and `value` may have leading axes, which broadcast.
+        """
+        if self.dense and value.ndim == 1:
+            return probability.reshape(*probability.shape[:-1], *self.shape, -1) @ value
+        if self.full and not on_host(probability, value):
             return self._placed(jnp.reshape(probability, (-1, self.shape[0])) @ value)
         return self.sum_by_pair(probability * self.at_next_state(value))
 
     def spread(self, by_pair: Array) -> Array:
         """(S, A) -> (E,): each edge gets its pair's value, or 0 if it has no pair here."""
+        if on_host(by_pair, self.state):
+            return by_pair.ravel()[self.pair]
         if self.even:
             return jnp.repeat(by_pair.ravel(), len(self.state) // by_pair.size)
         return (

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from grl_ppl.arrays import Array
-from grl_ppl.mdp import linear
+from grl_ppl.mdp.bellman import backup, evaluate
 from grl_ppl.mdp.layout import Layout
 
 MOST_STEPS = 100
@@ -19,17 +19,14 @@ MOST_STEPS = 100
 
 def _log_policy(mdp: Layout, probability: Array, scale: Array, value: Array) -> Array:
     """(S, A), and 0 where an action is not available."""
-    q = mdp.rewards(probability) + mdp.discount * mdp.expected(probability, value)
+    q = backup(mdp, probability, mdp.rewards(probability), value)
     offered = mdp.available | ~mdp.available.any(1, keepdims=True)
     return jnp.where(mdp.available, jax.nn.log_softmax(q / scale, where=offered), 0)
 
 
 def _value(mdp: Layout, probability: Array, scale: Array, log_policy: Array) -> Array:
-    policy = mdp.available * jnp.exp(log_policy)
-    reward = (policy * (mdp.rewards(probability) - scale * log_policy)).sum(1)
-    leak = jnp.where(mdp.available.any(1), 1 - mdp.discount, 1)
-    moves = mdp.discount * mdp.moves(probability, policy)
-    return linear.directly(moves, leak, reward, slow=mdp.slow)
+    rewards = mdp.rewards(probability) - scale * log_policy
+    return evaluate(mdp, probability, rewards, mdp.available * jnp.exp(log_policy))
 
 
 def _search(mdp: Layout, probability: Array, scale: Array, guess: Array) -> Array:

@@ -32,13 +32,18 @@ def _graph(size: int, sources: Ints, targets: Ints) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(sources)), (sources, targets)), shape=(size, size))
 
 
+def _crossing(mdp: Layout, pairs: Bools) -> Bools:
+    """(E,) the edges that join two strongly connected components of the graph of `pairs`."""
+    kept = mdp.spread(pairs)
+    graph = _graph(len(pairs), mdp.state[kept], mdp.next_state[kept])
+    _, component = csgraph.connected_components(graph, connection="strong")
+    return np.asarray(component[mdp.state] != component[mdp.next_state])
+
+
 def end_components(mdp: Layout, pairs: Bools) -> Bools:
     """(S, A) those of `pairs` that lie in an end component made of `pairs`."""
     while True:
-        kept = pairs.ravel()[mdp.pair]
-        graph = _graph(len(pairs), mdp.state[kept], mdp.next_state[kept])
-        _, component = csgraph.connected_components(graph, connection="strong")
-        leaves = mdp.sum_by_pair(component[mdp.state] != component[mdp.next_state]) > 0
+        leaves = mdp.sum_by_pair(_crossing(mdp, pairs)) > 0
         if not (pairs & leaves).any():
             return pairs
         pairs = pairs & ~leaves
@@ -51,18 +56,26 @@ def unrewarded_cycles(mdp: Layout) -> Bools:
 
 def repeats_rewards(mdp: Layout) -> bool:
     """Whether a reward lies on a cycle. If none does, the values are bounded."""
-    kept = mdp.available.ravel()[mdp.pair]
-    graph = _graph(mdp.shape[0], mdp.state[kept], mdp.next_state[kept])
-    _, component = csgraph.connected_components(graph, connection="strong")
-    return bool(mdp.reward[kept & (component[mdp.state] == component[mdp.next_state])].any())
+    return bool(mdp.reward[mdp.spread(mdp.available) & ~_crossing(mdp, mdp.available)].any())
 
 
-def _toward(mdp: Layout, pairs: Bools, goals: Bools) -> Ints:
+def _toward(mdp: Layout, pairs: Bools, goals: Bools, *, reverse: bool = False) -> Ints:
     """(S,) a next state on a shortest path by `pairs` to `goals`: S at a goal, negative if none."""
-    size, kept = len(goals), pairs.ravel()[mdp.pair]
-    sources = np.append(mdp.next_state[kept], np.full(goals.sum(), size))
-    backward = _graph(size + 1, sources, np.append(mdp.state[kept], np.flatnonzero(goals)))
+    size, kept = len(goals), mdp.spread(pairs)
+    tails, heads = (mdp.next_state, mdp.state) if reverse else (mdp.state, mdp.next_state)
+    sources = np.append(heads[kept], np.full(goals.sum(), size))
+    backward = _graph(size + 1, sources, np.append(tails[kept], np.flatnonzero(goals)))
     return csgraph.breadth_first_order(backward, size)[1][:size].astype(np.int64)
+
+
+def can_reach(mdp: Layout, pairs: Bools, goals: Bools) -> Bools:
+    """(S,) the states from which `pairs` (S, A) can lead to one of `goals` (S,)."""
+    return _toward(mdp, pairs, goals) >= 0
+
+
+def reachable(mdp: Layout, pairs: Bools, sources: Bools) -> Bools:
+    """(S,) the states to which `pairs` (S, A) can lead from one of `sources` (S,)."""
+    return _toward(mdp, pairs, sources, reverse=True) >= 0
 
 
 def _refuse_endless_gain(mdp: Layout, pairs: Bools, *, or_balance: bool = False) -> None:
@@ -70,7 +83,7 @@ def _refuse_endless_gain(mdp: Layout, pairs: Bools, *, or_balance: bool = False)
 
     A Dirichlet row can put nearly all its mass on any outcome, so each of its edges is a choice.
     """
-    edges = np.flatnonzero(end_components(mdp, pairs).ravel()[mdp.pair])
+    edges = np.flatnonzero(mdp.spread(end_components(mdp, pairs)))
     if not (mdp.reward[edges] > 0).any():
         return
     owner = np.where(mdp.parameter[edges] == KNOWN, mdp.pair[edges], -1 - edges)
@@ -84,8 +97,8 @@ def _refuse_endless_gain(mdp: Layout, pairs: Bools, *, or_balance: bool = False)
     loss = -reward[None] * or_balance
     best = linprog(-aim, loss, [0], outflow - inflow, np.zeros(shape[0]), bounds=(0, 1))
     if best.x is not None and aim @ best.x > 1e-12:
-        paying = edges[first[np.argmax(aim * best.x)]]
-        raise InfiniteValueError(int(mdp.state[paying]), gains=not or_balance)
+        rewarded = edges[first[np.argmax(aim * best.x)]]
+        raise InfiniteValueError(int(mdp.state[rewarded]), gains=not or_balance)
 
 
 def without_discount(mdp: Layout) -> Layout:
@@ -101,7 +114,7 @@ def without_discount(mdp: Layout) -> Layout:
         safe = safe & ~risky
     _refuse_endless_gain(mdp, mdp.available & (step < 0)[:, None], or_balance=True)
     nearer = safe * mdp.sum_by_pair(mdp.next_state == step[mdp.state])
-    ended = _toward(mdp, safe, (safe * mdp.sum_by_pair(mdp.reward != 0)).any(1)) < 0
+    ended = ~can_reach(mdp, safe, (safe * mdp.sum_by_pair(mdp.reward != 0)).any(1))
     return replace(
         mdp,
         available=safe,

@@ -13,20 +13,20 @@ from grl_ppl.decisions.criteria import Criterion
 from grl_ppl.decisions.gaussian import NormalReturns
 from grl_ppl.decisions.minmax import minmax
 from grl_ppl.decisions.planning import Planner
-from grl_ppl.decisions.worlds import Worlds
+from grl_ppl.decisions.scenarios import Scenarios
 from grl_ppl.model.counts import as_counts
 
 SEEDS = st.integers(0, 999)
 
 
-def scenarios(seed, states, actions, n, discount=0.9):
+def random_scenarios(seed, states, actions, n, discount=0.9):
     rng = np.random.default_rng(seed)
     alpha, r = oracles.random_arrays(rng, states, actions)
     problem, p = (
         grl.Problem.from_arrays(alpha, r, discount),
         oracles.dirichlet_tables(rng, alpha, n),
     )
-    return Worlds(problem, p.reshape(n, -1), (p * r).sum(-1)), p, r
+    return Scenarios(problem, p.reshape(n, -1), (p * r).sum(-1)), p, r
 
 
 def normal_planner(problem):
@@ -36,8 +36,8 @@ def normal_planner(problem):
 
 @given(SEEDS)
 def test_minmax_of_one_scenario_is_its_optimum_and_more_never_raise_it(seed):
-    worlds, p, r = scenarios(seed, 4, 3, 6)
-    found = [minmax(worlds[:n]) for n in range(1, 7)]
+    scenarios, p, r = random_scenarios(seed, 4, 3, 6)
+    found = [minmax(scenarios[:n]) for n in range(1, 7)]
     np.testing.assert_allclose(found[0][1], oracles.enumerated(p[0], r, 0.9)[0])
     assert (np.diff([value for _, value in found], axis=0) <= 1e-10).all()
     policy, floor = found[-1]
@@ -46,11 +46,11 @@ def test_minmax_of_one_scenario_is_its_optimum_and_more_never_raise_it(seed):
 
 @given(SEEDS)
 def test_minmax_matches_enumeration_of_policies_and_rows(seed):
-    worlds, p, r = scenarios(seed, 3, 2, 3)
+    scenarios, p, r = random_scenarios(seed, 3, 2, 3)
     patchworks = p[np.array(list(product(range(3), repeat=3))), np.arange(3)]
     policies = np.eye(2)[np.array(list(product(range(2), repeat=3)))]
     best = np.max([oracles.policy_values(patchworks, r, 0.9, pi).min(0) for pi in policies], 0)
-    policy, value = minmax(worlds)
+    policy, value = minmax(scenarios)
     np.testing.assert_allclose(value, best)
     np.testing.assert_allclose(oracles.policy_values(patchworks, r, 0.9, policy).min(0), best)
 
@@ -58,10 +58,12 @@ def test_minmax_matches_enumeration_of_policies_and_rows(seed):
 def test_minmax_rests_where_moving_on_could_cost():
     stay_or_end = np.array([[[1, 0], [0, 1]], [[0, 0], [0, 0]]])
     problem = grl.Problem.from_arrays(stay_or_end, [[0, 1], [0, 0]], 1, terminal=[1])
-    worlds = Worlds(problem, np.ones((1, 2)), np.array([[[0, 5], [0, 0]], [[0, -1], [0, 0]]]) + 0.0)
-    assert minmax(worlds)[0][0].tolist() == [1, 0]
-    policy, value = minmax(worlds[:1])
-    assert (value[0], worlds[:1].returns(policy)[0]) == pytest.approx((5, 5))
+    scenarios = Scenarios(
+        problem, np.ones((1, 2)), np.array([[[0, 5], [0, 0]], [[0, -1], [0, 0]]]) + 0.0
+    )
+    assert minmax(scenarios)[0][0].tolist() == [1, 0]
+    policy, value = minmax(scenarios[:1])
+    assert (value[0], scenarios[:1].returns(policy)[0]) == pytest.approx((5, 5))
 
 
 @pytest.mark.parametrize(("k", "n"), [(1, 1), (1, 2), (1, 10), (3, 10), (10, 10), (50, 1000)])
@@ -99,47 +101,47 @@ def test_cautions_are_the_measures_of_a_normal_return():
 @pytest.mark.parametrize(("k", "n"), [(1, 2), (1, 10), (4, 5)])
 def test_two_actions_that_pay_by_turns_are_mixed_evenly(k, n):
     problem = grl.Problem.from_arrays(np.ones((1, 2, 1)), [[0, 1]], 0)
-    worlds = Worlds(problem, np.ones((1, 2)), np.tile(np.eye(2), (50, 1))[:, None])
-    planner = Planner(worlds[1:] if n == 10 else worlds)  # Uneven odds start it at a corner.
+    scenarios = Scenarios(problem, np.ones((1, 2)), np.tile(np.eye(2), (50, 1))[:, None])
+    planner = Planner(scenarios[1:] if n == 10 else scenarios)  # Uneven odds start it at a corner.
     choice = planner.choose(Criterion.of("k_of_n", k=k, n=n))
     np.testing.assert_allclose(choice.policy, 0.5, atol=1e-4)
-    assert choice.promise == pytest.approx(0.5, abs=1e-4)
+    assert choice.score_when_chosen == pytest.approx(0.5, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ["mean", "percentile", "cvar", "k_of_n"])
 @pytest.mark.parametrize("seed", range(4))
 def test_no_policy_on_a_grid_is_better(name, seed):
-    worlds, p, r = scenarios(seed, 2, 2, 400)
+    scenarios, p, r = random_scenarios(seed, 2, 2, 400)
     criterion = Criterion.of(name)
 
     def score(policy):
         return criterion.measure.of(oracles.policy_values(p, r, 0.9, policy)[:, 0])
 
     grid = [np.array([[a, 1 - a], [b, 1 - b]]) for a, b in product(np.linspace(0, 1, 21), repeat=2)]
-    choice = Planner(worlds).choose(criterion)
-    assert choice.promise == pytest.approx(score(choice.policy))
-    assert choice.promise >= max(map(score, grid)) - 1e-4
+    choice = Planner(scenarios).choose(criterion)
+    assert choice.score_when_chosen == pytest.approx(score(choice.policy))
+    assert choice.score_when_chosen >= max(map(score, grid)) - 1e-4
 
 
 def test_n_of_n_is_the_bayes_mean():
-    worlds, p, r = scenarios(0, 3, 2, 200)
-    choice = Planner(worlds).choose(Criterion.of("k_of_n", k=7, n=7))
+    scenarios, p, r = random_scenarios(0, 3, 2, 200)
+    choice = Planner(scenarios).choose(Criterion.of("k_of_n", k=7, n=7))
     np.testing.assert_array_equal(
-        choice.policy, Planner(worlds).choose(Criterion.of("mean")).policy
+        choice.policy, Planner(scenarios).choose(Criterion.of("mean")).policy
     )
-    assert choice.promise == pytest.approx(
+    assert choice.score_when_chosen == pytest.approx(
         oracles.policy_values(p, r, 0.9, choice.policy)[:, 0].mean()
     )
 
 
 @pytest.mark.slow
 def test_few_draws_do_not_lead_a_cautious_plan_astray():
-    worlds, _, _ = scenarios(0, 30, 4, 2100)
-    planner, fresh, criterion = Planner(worlds[:100]), worlds[100:], Criterion.of("cvar")
+    scenarios, _, _ = random_scenarios(0, 30, 4, 2100)
+    planner, fresh, criterion = Planner(scenarios[:100]), scenarios[100:], Criterion.of("cvar")
     choice = planner.choose(criterion)
-    unguarded = planner._climb(planner.worlds, criterion.measure, planner.best_mean.policy)
+    unguarded = planner._ascend(planner.scenarios, criterion.measure, planner.best_mean.policy)
     assert choice.share is not None
-    assert unguarded.promise >= choice.promise
+    assert unguarded.score_when_chosen >= choice.score_when_chosen
     guarded, overfitted = (
         criterion.measure.of(fresh.returns(c.policy)) for c in (choice, unguarded)
     )
@@ -150,7 +152,7 @@ def test_machine_replacement():
     planner = normal_planner(grl.load_problem("machine_replacement"))
     cautious = planner.choose(Criterion.of("percentile", tail=0.01))
     assert cautious.policy[49, 1] == pytest.approx(0.898, abs=5e-4)
-    assert -cautious.promise == pytest.approx(13.84, abs=5e-3)
+    assert -cautious.score_when_chosen == pytest.approx(13.84, abs=5e-3)
     assert cautious.gap < 1e-5
     nominal = planner.choose(Criterion.of("percentile", tail=0.5))
     np.testing.assert_array_equal(nominal.policy, planner.best_mean.policy)
@@ -190,5 +192,5 @@ def test_the_cone_program_matches_a_solver_over_occupancies(seed, tail):
         tol=1e-12,
     )
     choice = normal_planner(problem).choose(Criterion.of("percentile", tail=tail))
-    assert choice.promise == pytest.approx(-best.fun, abs=1e-4)
-    assert choice.promise + choice.gap >= -best.fun - 1e-7
+    assert choice.score_when_chosen == pytest.approx(-best.fun, abs=1e-4)
+    assert choice.score_when_chosen + choice.gap >= -best.fun - 1e-7

@@ -1,7 +1,9 @@
-"""The Markov chains that one stochastic policy makes of many worlds, solved together on the host.
+"""Policy evaluation in many models at once, on the host: a fast kernel for `bellman.evaluate`.
 
-With M the discounted transition matrix of a chain, its values are (I - M)⁻¹ · reward, and the
-discounted visits to its states are start · (I - M)⁻¹.
+A stochastic policy turns each model into a Markov chain. With M its discounted transition matrix,
+its values are (I - M)⁻¹ · reward, and the discounted visits to its states are start · (I - M)⁻¹.
+The chains are stacked into one sparse system, which needs no compiling and reads only the edges
+of the actions taken. A chain that this solves badly goes to `linear.directly`.
 """
 
 from functools import cached_property
@@ -25,12 +27,12 @@ FEW_EDGES = 6
 _carefully = jax.jit(linear.directly, static_argnames="slow")
 
 
-class Chains:
+class MarkovChains:
     """One for each row of edge probabilities (n, E). A state where `policy` is all 0 ends them."""
 
     def __init__(self, mdp: Layout, probability: Floats, policy: Floats) -> None:
         self._count, self._size = count, size = len(probability), len(policy)
-        taken = policy.ravel()[mdp.pair] * (mdp.state != mdp.next_state)
+        taken = mdp.spread(policy) * (mdp.state != mdp.next_state)
         used = np.flatnonzero(taken)
         widths = np.tile(np.bincount(mdp.state[used], minlength=size), count)
         weights = probability[:, used] * (mdp.discount * taken[used])
@@ -48,10 +50,8 @@ class Chains:
         """(n, S) the values of rewards (n, S), or the visits from a start (S,)."""
         given = np.broadcast_to(given, (self._count, self._size))
         if self._size <= MOST_DENSE_STATES:
-            system = -self._dense
-            system[:, *np.diag_indices(self._size)] = self._diagonal.reshape(given.shape)
-            solved = np.linalg.solve(system.mT if visits else system, given[..., None])
-            return np.asarray(solved[..., 0])
+            system = self.dense_system.mT if visits else self.dense_system
+            return np.asarray(np.linalg.solve(system, given[..., None])[..., 0])
         found = self._iterated(self._away.T if visits else self._away, given.ravel())
         if found is None:
             whole = sparse.diags_array(self._diagonal) - self._away
@@ -72,13 +72,15 @@ class Chains:
             return found if (np.abs(system @ found - given) <= 1e-10 * scale).all() else None
 
     @cached_property
-    def _dense(self) -> Floats:
-        """(n, S, S) M without its diagonal."""
+    def dense_system(self) -> Floats:
+        """(n, S, S) I - M."""
         away, size = self._away, self._size
         stacked = sparse.csr_array(
-            (away.data, away.indices % size, away.indptr), (away.shape[0], size)
+            (-away.data, away.indices % size, away.indptr), (away.shape[0], size)
         )
-        return np.asarray(stacked.toarray().reshape(-1, size, size))
+        system = stacked.toarray().reshape(-1, size, size)
+        system[:, *np.diag_indices(size)] = self._diagonal.reshape(-1, size)
+        return np.asarray(system)
 
     def lost_digits(self, visits: Floats) -> list[int]:
         """The chains whose `visits` (n, S) cannot be relied on."""
