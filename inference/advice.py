@@ -9,10 +9,10 @@ import numpy as np
 
 import grl_ppl as grl
 from benchmarks.timing import header, line
-from grl_ppl.agents.briefing import Briefing
 from grl_ppl.agents.catalogue import recipe
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.runner import Outcome, simulate
-from grl_ppl.agents.world import Worlds
+from grl_ppl.agents.world import Environments
 from grl_ppl.arrays import in_float64
 from grl_ppl.mdp.bellman import best_actions
 
@@ -59,7 +59,7 @@ def right_expert() -> None:
 def many_opinions(runs: int = 24, draws: int = 20) -> None:
     """How many of Grid5's states follow an expert, before any data. Symmetry gives the answer."""
     problem = grl.load_problem("grid5").with_expert(np.tile([19, 1 / 3, 1 / 3, 1 / 3], (25, 1)))
-    agent = jax.device_put(recipe("psrl")(Briefing.of(problem, None, 0)))
+    agent = jax.device_put(recipe("psrl")(Context.of(problem, None, 0)))
     source, tracker = agent.source, agent.tracker
 
     @jax.jit
@@ -84,10 +84,10 @@ def many_opinions(runs: int = 24, draws: int = 20) -> None:
 def wrong_expert(steps: int = 20_000, runs: int = 128) -> None:
     """On Chain."""
     chain = grl.load_problem("chain")
-    wrong, world = advised(chain, right=False), Worlds.of(chain, chain.truth[None])
+    wrong, world = advised(chain, right=False), Environments.of(chain, chain.truth[None])
 
     def simulated(problem: grl.Problem, agent: str) -> Outcome:
-        algorithm = recipe(agent)(Briefing.of(problem, None, 0))
+        algorithm = recipe(agent)(Context.of(problem, None, 0))
         return simulate(algorithm, world, steps, runs, 0, agent)
 
     best = best_actions(grl.solve(chain).q.to_numpy(), chain.available)

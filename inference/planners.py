@@ -14,8 +14,8 @@ import numpy as np
 
 import grl_ppl as grl
 from grl_ppl.agents import planners
-from grl_ppl.agents.briefing import Briefing
 from grl_ppl.agents.catalogue import recipe
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.planners.monomials import beliefs_after
 from grl_ppl.beliefs.joint import one_block
 from inference.tables import Table, estimate, print_tables
@@ -141,7 +141,7 @@ def gaps() -> Table:
         *(f"beetle:bases={n}" for n in (3, 10, 200)),
         *(f"controller:nodes={n}" for n in (1, 2, 4)),
     ):
-        agent = recipe(method)(Briefing.of(belief, None, 0))
+        agent = recipe(method)(Context.of(belief, None, 0))
 
         def by_beetle(at: planners.HyperState, agent: object = agent) -> np.ndarray:
             counts = np.bincount(np.array(at.seen, int).ravel(), minlength=4)
@@ -151,7 +151,7 @@ def gaps() -> Table:
         if method.startswith("beetle"):
             found = exact_return(belief, steps, by_beetle, None)
         else:
-            choice, update = agent.rules
+            choice, update = agent.automaton
             found = exact_return(belief, steps, lambda at, c=choice: c[at.state], update)
         yield f"`{method}`", f"{found:.4f}", f"{best - found:.4f}"
 

@@ -1,15 +1,13 @@
 """The Bayesian actor-critic on a table: a softmax in each state. It has no model and no expert."""
 
-from dataclasses import dataclass
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from grl_ppl.agents.briefing import Briefing, Count, Positive
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.gpsarsa import as_vector, pair_count, with_vectors
-from grl_ppl.agents.interface import Algorithm, Moment, pick
+from grl_ppl.agents.interface import Algorithm, Epoch, pick
 from grl_ppl.arrays import Array
 from grl_ppl.mdp.step import Step
 from grl_ppl.model_free.ascent import IN_A_TABLE, Ascent
@@ -17,6 +15,7 @@ from grl_ppl.model_free.critic import Actor, Critic, Memory, levelled
 from grl_ppl.model_free.inputs import MOST_CELLS, at_most
 from grl_ppl.model_free.kernels import delta_kernel
 from grl_ppl.model_free.policies import Policy
+from grl_ppl.options import Count, Positive
 
 
 def _log_chance(available: Array, logits: Array, state: Array, action: Array) -> Array:
@@ -24,8 +23,6 @@ def _log_chance(available: Array, logits: Array, state: Array, action: Array) ->
     return jax.nn.log_softmax(logits[row], where=available[row])[action]
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class TabularActor(Algorithm):
     """Its memory is the logits (S, A), and the steps since they last moved."""
 
@@ -35,11 +32,11 @@ class TabularActor(Algorithm):
         """Every available action is equally likely."""
         return self.actor.start(as_vector(0), jnp.zeros((), int))
 
-    def act(self, memory: Memory, moment: Moment) -> tuple[Array, Memory]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
         """Follow the policy."""
         policy = self.actor.current(memory)
-        chances = policy.probabilities(as_vector(moment.state), policy.parameters.shape[1])
-        return pick(chances, moment.uniform), memory
+        chances = policy.probabilities(as_vector(epoch.state), policy.parameters.shape[1])
+        return pick(chances, epoch.uniform), memory
 
     def learn(self, memory: Memory, step: Step) -> Memory:
         """Keep the step, and move the policy if the batch is full."""
@@ -47,7 +44,7 @@ class TabularActor(Algorithm):
 
 
 def actor_critic(
-    briefing: Briefing,
+    context: Context,
     *,
     batch: Count | None = None,
     step: Positive = 0.2,
@@ -55,7 +52,7 @@ def actor_critic(
     natural: bool = True,
 ) -> Algorithm:
     """The policy moves by `step`, in Fisher's metric, after each `batch` steps."""
-    problem = briefing.problem
+    problem = context.problem
     available, pairs = problem.available, pair_count("actor_critic", problem.available.size)
     batch = batch or max(50, pairs)
     at_most("actor_critic: batch", 3 * batch * pairs, "features", "Ask for fewer.", MOST_CELLS)

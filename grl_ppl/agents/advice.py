@@ -22,11 +22,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from grl_ppl.agents.exchange import Exchange, exchanged
-from grl_ppl.agents.replanning import solve
-from grl_ppl.agents.tracker import Seen, Tracker
+from grl_ppl.agents.tracker import Statistics, Tracker
 from grl_ppl.arrays import Array, generator, jax_key
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.mdp.bellman import Optimum, first_guess
+from grl_ppl.mdp.bellman import Optimum, first_guess, solve
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.counts import as_counts
 from grl_ppl.model.factors.opinions import PerState
@@ -85,7 +84,9 @@ class Advised:
         theta = tracker.draw(seen, key)
         return Chain(theta, first_guess(tracker.mdp), seen.counts, jnp.array(False))
 
-    def draw(self, tracker: Tracker, seen: Seen, state: Chain, key: Array) -> tuple[Array, Chain]:
+    def draw(
+        self, tracker: Tracker, seen: Statistics, state: Chain, key: Array
+    ) -> tuple[Array, Chain]:
         """The first draw warms up, in the part of W that the prior's odds choose.
 
         With many opinions on actions that are not alike, a chain seldom crosses between the parts.
@@ -183,7 +184,7 @@ class Advised:
         return sources[chosen, jnp.arange(len(q))]
 
 
-def _carried(tracker: Tracker, seen: Seen, chain: Chain, key: Array) -> Chain:
+def _carried(tracker: Tracker, seen: Statistics, chain: Chain, key: Array) -> Chain:
     rows = tracker.mixture.rows
     totals = tracker.totals[0] + rows.sum(chain.counts)
     both = gammas(key, jnp.concatenate([totals, seen.counts - chain.counts]))

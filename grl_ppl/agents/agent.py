@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from grl_ppl.agents.briefing import Briefing
 from grl_ppl.agents.catalogue import recipe
-from grl_ppl.agents.interface import Algorithm, Asker, Moment
+from grl_ppl.agents.context import Context
+from grl_ppl.agents.interface import ActiveLearner, Algorithm, Epoch
+from grl_ppl.agents.replanning import ModelBased
 from grl_ppl.arrays import Array, Floats, generator, in_float64, jax_key
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.errors import InputError, whole_number
@@ -33,24 +34,10 @@ def _start(algorithm: Algorithm, key: Array) -> Any:
     return jax.tree.map(jnp.copy, algorithm.start(key))  # Each leaf is later updated in place.
 
 
-@partial(jax.jit, donate_argnums=1)
-def _act(algorithm: Algorithm, memory: Any, moment: Moment) -> tuple[Array, Any]:
-    return algorithm.act(memory, moment)
-
-
-@partial(jax.jit, donate_argnums=1)
-def _learn(algorithm: Algorithm, memory: Any, step: Step) -> Any:
-    return algorithm.learn(memory, step)
-
-
-@partial(jax.jit, donate_argnums=1)
-def _question(asker: Asker, memory: Any, moment: Moment) -> tuple[Array, Any]:
-    return asker.question(memory, moment)
-
-
-@partial(jax.jit, donate_argnums=1)
-def _hear(asker: Asker, memory: Any, state: int, action: int) -> Any:
-    return asker.hear(memory, state, action)
+@partial(jax.jit, static_argnums=0, donate_argnums=2)
+def _call(method: str, algorithm: Algorithm, memory: Any, *arguments: Any) -> Any:
+    """A method of the algorithm, compiled so that it updates the memory in place."""
+    return getattr(algorithm, method)(memory, *arguments)
 
 
 class Agent:
@@ -73,12 +60,12 @@ class Agent:
         seed: int = 0,
         **options: object,
     ) -> None:
-        build, briefing = recipe(name, options), Briefing.of(problem, counts, seed)
-        self.name, self.problem = name, briefing.problem
-        self._algorithm = jax.device_put(build(briefing))
+        build, context = recipe(name, options), Context.of(problem, counts, seed)
+        self.name, self.problem = name, context.problem
+        self._algorithm = jax.device_put(build(context))
         self._rng = generator(seed, "agent")
         self._memory = _start(self._algorithm, jax_key(self._rng))
-        self._seen, self._rewards = briefing.counts.by_edge.copy(), briefing.counts.rewards
+        self._seen, self._rewards = context.counts.by_edge.copy(), context.counts.rewards
         self._time, self._first = 0, True
         self._terminal = self.problem.terminal
         names = self.problem.actions
@@ -91,35 +78,35 @@ class Agent:
         """All that it has seen, for `sample`, `fit`, or a new agent on the same problem."""
         return Counts(self.problem, self._seen.copy(), rewards=self._rewards)
 
-    def _moment(self, state: object) -> Moment:
+    def _moment(self, state: object) -> Epoch:
         number = self.problem.number("state", state)
         self.problem.require_actions(number, "Start another episode.")
-        return Moment(number, self._time, self._first, self._rng.random(), jax_key(self._rng))
+        return Epoch(number, self._time, self._first, self._rng.random(), jax_key(self._rng))
 
     @in_float64
     def wants_advice(self, state: object) -> bool:
         """Whether to ask the expert here before acting. Only `bayes_risk` ever wants to."""
-        if not isinstance(self._algorithm, Asker):
+        if not isinstance(self._algorithm, ActiveLearner):
             return False
-        asks, self._memory = _question(self._algorithm, self._memory, self._moment(state))
+        asks, self._memory = _call("query", self._algorithm, self._memory, self._moment(state))
         return bool(asks)
 
     @in_float64
     def advise(self, state: object, action: object) -> None:
         """Tell `bayes_risk` that the expert names this action as the best in this state."""
-        if not isinstance(self._algorithm, Asker):
+        if not isinstance(self._algorithm, ActiveLearner):
             raise InputError(
                 f"{self.name} takes no advice as it runs. Use bayes_risk, or opinions."
             )
         pair = self.problem.number("state", state), self.problem.number("action", action)
         if not self.problem.available[pair]:
             raise InputError(f"{self.problem.describe(*pair)} is not available. Name one that is.")
-        self._memory = _hear(self._algorithm, self._memory, *pair)
+        self._memory = _call("advise", self._algorithm, self._memory, *pair)
 
     @in_float64
     def act(self, state: object) -> Any:
         """The action to take: its name, or an int if the actions are numbered in order."""
-        action, self._memory = _act(self._algorithm, self._memory, self._moment(state))
+        action, self._memory = _call("act", self._algorithm, self._memory, self._moment(state))
         self._time, self._first = self._time + 1, False
         return self._actions[int(action)]
 
@@ -160,11 +147,11 @@ class Agent:
             else numbers("reward", reward, (), signed=True)
         )
         differs = not (learns or np.isclose(paid, problem.mdp.reward[edge]))
-        if differs and hasattr(self._algorithm, "tracker"):
+        if differs and isinstance(self._algorithm, ModelBased):
             warnings.warn(_OTHER_REWARD, stacklevel=3)
         ended = not problem.available[reached].any()  # Nothing is planned beyond a trap, either.
         step = Step(*pair, float(paid), reached, ended, bool(truncated) and not ended)
-        self._memory = _learn(self._algorithm, self._memory, step)
+        self._memory = _call("learn", self._algorithm, self._memory, step)
         self._seen[edge] += 1
         self._first |= ended or bool(truncated)
 

@@ -1,52 +1,43 @@
-"""Two agents that learn nothing: one knows the world, and the other does not care."""
+"""Two agents that learn nothing: one knows the true MDP, and the other acts at random."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
-import jax
-
-from grl_ppl.agents.briefing import Briefing
-from grl_ppl.agents.interface import Algorithm, Moment, greedy_policy, pick
-from grl_ppl.agents.tracker import hurried
+from grl_ppl.agents.context import Context
+from grl_ppl.agents.interface import Algorithm, Epoch, greedy_policy, pick
 from grl_ppl.arrays import Array
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.bellman import search
 from grl_ppl.mdp.layout import Layout
+from grl_ppl.mdp.undiscounted import strictly_discounted
 from grl_ppl.model.priors.rewards import Rewards
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class Fixed(Algorithm):
     """Its memory is a policy (S, A)."""
 
     mdp: Layout
 
-    @property
-    def lockstep(self) -> bool:
-        """It has no branches."""
-        return True
+    lockstep = True
 
     def start(self, key: Array) -> Array:
         """Any available action."""
         return self.mdp.available * 1.0
 
-    def act(self, memory: Array, moment: Moment) -> tuple[Array, Array]:
+    def act(self, memory: Array, epoch: Epoch) -> tuple[Array, Array]:
         """Follow the policy."""
-        return pick(memory[moment.state], moment.uniform), memory
+        return pick(memory[epoch.state], epoch.uniform), memory
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class Optimal(Fixed):
-    """The yardstick for regret."""
+    """The policy against which regret is measured."""
 
     theta: Array | None
     rewards: Rewards | None
     rho: Array | None
 
-    def told(self, theta: Array, rho: Array | None = None) -> Self:
-        """It looks."""
+    def with_truth(self, theta: Array, rho: Array | None = None) -> Self:
+        """The oracle for that world."""
         return replace(self, theta=theta, rho=rho)
 
     def start(self, key: Array) -> Array:
@@ -57,13 +48,15 @@ class Optimal(Fixed):
         return greedy_policy(search(mdp, self.theta).q, self.mdp.available)
 
 
-def optimal(briefing: Briefing) -> Algorithm:
+def optimal(context: Context) -> Algorithm:
     """The optimal policy of the true world."""
-    problem = briefing.problem
+    problem = context.problem
     theta = problem.truth if len(problem.prior) else problem.prior
-    return Optimal(hurried(problem.mdp), theta, problem.unknown_rewards, problem.true_rewards)
+    return Optimal(
+        strictly_discounted(problem.mdp), theta, problem.unknown_rewards, problem.true_rewards
+    )
 
 
-def random(briefing: Briefing) -> Algorithm:
+def random(context: Context) -> Algorithm:
     """Every available action is equally likely."""
-    return Fixed(briefing.problem.mdp)
+    return Fixed(context.problem.mdp)

@@ -5,7 +5,7 @@ belief (μ, λ, α, β). A step observes r + γ·X, where X is the return of the
 and is itself uncertain. Actions are chosen by the value of perfect information.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NamedTuple
 
 import jax
@@ -13,11 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import betainc, digamma, gammaln, polygamma
 
-from grl_ppl.agents.briefing import Briefing, Number, Positive
-from grl_ppl.agents.interface import Algorithm, Moment, best_of
+from grl_ppl.agents.context import Context
+from grl_ppl.agents.interface import Algorithm, Epoch, best_of
 from grl_ppl.agents.vpi import information_value
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.mdp.step import Step
+from grl_ppl.options import Number, Positive
 
 LEAST_SHAPE = 1.01
 """At α = 1 a return's variance is infinite."""
@@ -81,8 +82,6 @@ def mixture_update(
     return NormalGamma(mean, weight, shape, shape / precision)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class BayesianQ(Algorithm):
     """Its memory is a normal-gamma for each pair, (S, A, 4)."""
 
@@ -92,20 +91,17 @@ class BayesianQ(Algorithm):
     """(4,)"""
     by_moments: bool = field(metadata=STATIC)
 
-    @property
-    def lockstep(self) -> bool:
-        """It has no branches."""
-        return True
+    lockstep = True
 
     def start(self, key: Array) -> Array:
         """The same prior everywhere."""
         return jnp.tile(self.prior, (*self.available.shape, 1))
 
-    def act(self, memory: Array, moment: Moment) -> tuple[Array, Array]:
+    def act(self, memory: Array, epoch: Epoch) -> tuple[Array, Array]:
         """The largest mean plus value of information."""
-        here, available = NormalGamma(*memory[moment.state].T), self.available[moment.state]
+        here, available = NormalGamma(*memory[epoch.state].T), self.available[epoch.state]
         scores = here.mean + information_value(here.mean, available, here.excess)
-        return best_of(scores, available, moment.uniform), memory
+        return best_of(scores, available, epoch.uniform), memory
 
     def learn(self, memory: Array, step: Step) -> Array:
         """Update the pair that was tried."""
@@ -118,7 +114,7 @@ class BayesianQ(Algorithm):
 
 
 def bayesian_q(
-    briefing: Briefing,
+    context: Context,
     *,
     update: Literal["mixture", "moment"] = "mixture",
     mean: Number | None = None,
@@ -126,8 +122,8 @@ def bayesian_q(
     weight: Positive = 0.1,
 ) -> Algorithm:
     """The prior puts Q near `mean` with `weight` observations, and a return's sd near `spread`."""
-    problem, unit = briefing.problem, briefing.reward_range
-    typical = np.median(problem.mdp.reward[briefing.permitted])
-    mean = briefing.horizon * typical + 3 * unit if mean is None else mean
+    problem, unit = context.problem, context.reward_range
+    typical = np.median(problem.mdp.reward[context.permitted])
+    mean = context.horizon * typical + 3 * unit if mean is None else mean
     prior = np.array([mean, weight, 2, (spread or unit) ** 2])
     return BayesianQ(problem.available, problem.mdp.discount, prior, update == "moment")

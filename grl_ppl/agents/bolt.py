@@ -1,48 +1,44 @@
-"""BOLT (Araya-López, Thomas and Buffet 2012): each pair imagines η transitions to its liking.
+"""BOLT (Araya-López, Thomas and Buffet 2012): add η artificial counts to each best outcome.
 
     V(s) = max_a [Σ_s' α(s, a, s') w(s') + η max_s' w(s')] / (n + η)
 
 Here w(s') = R(s, a, s') + γ V(s'). Each component of a mixture gets η counts, at its old weight.
 """
 
-from dataclasses import dataclass
-
-import jax
 import jax.numpy as jnp
 
-from grl_ppl.agents.briefing import Briefing, Count, Weight
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm
-from grl_ppl.agents.replanning import Replanner, hopeful
-from grl_ppl.agents.tracker import Model, Seen
+from grl_ppl.agents.replanning import Replanner
+from grl_ppl.agents.tracker import Statistics
 from grl_ppl.arrays import Array
-from grl_ppl.mdp.bellman import Optimum
+from grl_ppl.mdp.bellman import Model, Optimum, solve_optimistic
+from grl_ppl.options import Count, NonNegative
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class Bolt(Replanner):
-    """Pairs that share a row each imagine for themselves."""
+    """Pairs that share a row each get artificial counts of their own."""
 
     eta: Array
 
-    def plan(self, seen: Seen, kept: Optimum, key: Array) -> tuple[Array, Optimum]:
-        """Solve for the actions and the imagined transitions together."""
-        tracker, mdp = self.tracker, self.tracker.paying(self.tracker.mean_world(seen)[1])
+    def plan(self, seen: Statistics, kept: Optimum, key: Array) -> tuple[Array, Optimum]:
+        """Solve for the actions and the artificial transitions together."""
+        tracker, mdp = self.tracker, self.tracker.layout(self.tracker.mean_world(seen)[1])
         _, totals, weight = tracker.components(seen)
         real = mdp.probabilities(tracker.mean(seen, self.eta))
-        imagined = tracker.by_pair((weight * self.eta / (totals + self.eta)).sum(0), 0)
+        artificial = tracker.by_pair((weight * self.eta / (totals + self.eta)).sum(0), 0)
 
         def best_model(value: Array) -> Model:
-            worth = mdp.reward + mdp.discount * mdp.at_next_state(value)
-            liked = worth == mdp.spread(mdp.max_by_pair(worth))
-            share = imagined / jnp.maximum(mdp.sum_by_pair(liked * 1.0), 1)
-            probability = real + liked * mdp.spread(share)
+            target = mdp.reward + mdp.discount * mdp.at_next_state(value)
+            best = target == mdp.spread(mdp.max_by_pair(target))
+            share = artificial / jnp.maximum(mdp.sum_by_pair(best * 1.0), 1)
+            probability = real + best * mdp.spread(share)
             return Model(probability, mdp.rewards(probability))
 
-        solved = hopeful(mdp, best_model, kept)
+        solved = solve_optimistic(mdp, best_model, kept)
         return solved.q, solved
 
 
-def bolt(briefing: Briefing, *, eta: Weight | None = None, period: Count = 1) -> Algorithm:
-    """`eta` is the number of imagined transitions; by default, the prior's weight."""
-    return Bolt(briefing.full_tracker, period, briefing.prior_weight if eta is None else eta)
+def bolt(context: Context, *, eta: NonNegative | None = None, period: Count = 1) -> Algorithm:
+    """`eta` is the number of artificial transitions; by default, the prior's weight."""
+    return Bolt(context.tracker, period, context.prior_weight if eta is None else eta)

@@ -4,29 +4,28 @@ BEB (Kolter and Ng 2009):                    β / (1 + n(s, a)), n counting the 
 The variance-based bonus (Sorg et al. 2010):  β · sqrt(Σ_s' Var θ(s, a, s')) + β_R · sd R(s, a)
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import jax
 import jax.numpy as jnp
 
-from grl_ppl.agents.briefing import Briefing, Count, Weight
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.greedy import Greedy
 from grl_ppl.agents.interface import Algorithm
-from grl_ppl.agents.tracker import Seen, Tracker, hurried
+from grl_ppl.agents.tracker import Statistics, Tracker
 from grl_ppl.arrays import Array
+from grl_ppl.mdp.undiscounted import strictly_discounted
+from grl_ppl.options import Count, NonNegative
 
 DISCOUNT_ON_CYCLES = 0.99
 """At discount 1, a bonus on a cycle would be worth an infinite amount."""
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class Beb(Greedy):
     """Under a mixture, n is the components' average."""
 
     beta: Array
 
-    def bonus(self, seen: Seen) -> Array:
+    def bonus(self, seen: Statistics) -> Array:
         """0 for a known row with a known reward. An unknown reward's n is the pair's tries."""
         _, totals, weight = self.tracker.components(seen)
         bonus = self.tracker.by_pair(self.beta / (1 + (weight * totals).sum(0)), 0)
@@ -36,15 +35,13 @@ class Beb(Greedy):
         return jnp.maximum(bonus, self.tracker.rewards.unknown * self.beta / (1 + tries))
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class Vbrb(Greedy):
     """A shared row gives every pair that uses it the same bonus."""
 
     beta: Array
     reward_beta: Array = 0.0
 
-    def bonus(self, seen: Seen) -> Array:
+    def bonus(self, seen: Statistics) -> Array:
         """The variance within the components, plus that between them."""
         tracker, rows = self.tracker, self.tracker.mixture.rows
         alpha, totals, weight = tracker.components(seen)
@@ -54,25 +51,27 @@ class Vbrb(Greedy):
         bonus = tracker.by_pair(self.beta * jnp.sqrt((weight * (within + between)).sum(0)), 0)
         if tracker.rewards is None:
             return bonus
-        return (
-            bonus
-            + self.reward_beta * tracker.rewards.update(seen.rewards).variance_by_pair() ** 0.5
-        )
+        variance = tracker.rewards.update(seen.rewards).variance_by_pair()
+        return bonus + self.reward_beta * variance**0.5
 
 
 def _discounted(tracker: Tracker) -> Tracker:
-    return replace(tracker, mdp=hurried(tracker.mdp, DISCOUNT_ON_CYCLES))
+    return replace(tracker, mdp=strictly_discounted(tracker.mdp, DISCOUNT_ON_CYCLES))
 
 
-def beb(briefing: Briefing, *, beta: Weight | None = None, period: Count = 1) -> Algorithm:
+def beb(context: Context, *, beta: NonNegative | None = None, period: Count = 1) -> Algorithm:
     """`beta` is in units of reward; by default, half their range times the prior's weight."""
-    beta = briefing.reward_range * briefing.prior_weight / 2 if beta is None else beta
-    return Beb(_discounted(briefing.full_tracker), period, beta)
+    beta = context.reward_range * context.prior_weight / 2 if beta is None else beta
+    return Beb(_discounted(context.tracker), period, beta)
 
 
 def vbrb(
-    briefing: Briefing, *, beta: Weight | None = None, reward_beta: Weight = 2.0, period: Count = 1
+    context: Context,
+    *,
+    beta: NonNegative | None = None,
+    reward_beta: NonNegative = 2.0,
+    period: Count = 1,
 ) -> Algorithm:
     """`beta` is in units of reward; by default, half the rewards' range."""
-    beta = briefing.reward_range / 2 if beta is None else beta
-    return Vbrb(_discounted(briefing.full_tracker), period, beta, reward_beta)
+    beta = context.reward_range / 2 if beta is None else beta
+    return Vbrb(_discounted(context.tracker), period, beta, reward_beta)

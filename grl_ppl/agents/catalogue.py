@@ -1,10 +1,10 @@
-"""The agents by name. Each is a function of a briefing, whose keyword arguments are its options."""
+"""The agents by name. Each is a function of a context, whose keyword arguments are its options."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
 
-from grl_ppl.agents.briefing import Briefing
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm
 from grl_ppl.errors import InputError
 from grl_ppl.options import checked, one_of
@@ -48,7 +48,7 @@ def _parsed(spec: object) -> tuple[str, dict[str, object]]:
     return name.strip(), options
 
 
-def recipe(spec: str, more: Mapping[str, object] = {}) -> Callable[[Briefing], Algorithm]:
+def recipe(spec: str, more: Mapping[str, object] = {}) -> Callable[[Context], Algorithm]:
     """Check `name:option=value,…` and any more options now; the agent is built later."""
     name, options = _parsed(spec)
     module = import_module(f"grl_ppl.agents.{MODULES[one_of('agent', name, MODULES)]}")

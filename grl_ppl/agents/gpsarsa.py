@@ -1,18 +1,18 @@
 """GPSARSA on a table: the delta kernel, with room for every pair. It has no model and no expert."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
-import jax
 import jax.numpy as jnp
 
-from grl_ppl.agents.briefing import Briefing, Chance, Count, Number, Positive
-from grl_ppl.agents.interface import Algorithm, Moment, pick
+from grl_ppl.agents.context import Context
+from grl_ppl.agents.interface import Algorithm, Epoch, pick
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.mdp.step import Step
 from grl_ppl.model_free.inputs import at_most
 from grl_ppl.model_free.kernels import delta_kernel
 from grl_ppl.model_free.sarsa import Memory, Sarsa, optimistic
 from grl_ppl.model_free.sparse import Sparse
+from grl_ppl.options import Count, Number, Positive, Probability
 
 MOST_PAIRS = 2048
 """A run holds two matrices of this side."""
@@ -33,8 +33,6 @@ def pair_count(name: str, pairs: int) -> int:
     return at_most(name, pairs, "pairs", "Use another agent.", MOST_PAIRS)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class TabularSarsa(Algorithm):
     """Its memory is GPTD's filter."""
 
@@ -46,10 +44,10 @@ class TabularSarsa(Algorithm):
         """The prior."""
         return self.sarsa.start(self.pairs, 1)
 
-    def act(self, memory: Memory, moment: Moment) -> tuple[Array, Memory]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
         """ε-greedy on the posterior mean."""
-        chances = self.sarsa.policy(memory, as_vector(moment.state), self.available[moment.state])
-        return pick(chances, moment.uniform), memory
+        chances = self.sarsa.policy(memory, as_vector(epoch.state), self.available[epoch.state])
+        return pick(chances, epoch.uniform), memory
 
     def learn(self, memory: Memory, step: Step) -> Memory:
         """Pass the reward to GPTD."""
@@ -57,20 +55,20 @@ class TabularSarsa(Algorithm):
 
 
 def gpsarsa(
-    briefing: Briefing,
+    context: Context,
     *,
-    epsilon: Chance = 0.05,
+    epsilon: Probability = 0.05,
     mean: Number | None = None,
     noise: Positive = 0.1,
-    correlation: Chance = 0.5,
+    correlation: Probability = 0.5,
     memory: Count | None = None,
 ) -> Algorithm:
     """Q's prior is centred on `mean`, and σ is `noise` times its sd. See `model_free.GPSARSA`."""
-    problem = briefing.problem
+    problem = context.problem
     pairs = pair_count("gpsarsa", int(problem.available.sum()))
-    ending = ~problem.available.any(1)[problem.mdp.next_state[briefing.permitted]]
-    rewards = problem.mdp.reward[briefing.permitted]
-    mean = optimistic(rewards, ending, briefing.horizon) if mean is None else mean
+    ending = ~problem.available.any(1)[problem.mdp.next_state[context.permitted]]
+    rewards = problem.mdp.reward[context.permitted]
+    mean = optimistic(rewards, ending, context.horizon) if mean is None else mean
     gptd = Sparse(delta_kernel(), problem.mdp.discount, noise, 0.5, correlation)
     sarsa = Sarsa(gptd, mean, epsilon, float(memory or max(2000, 50 * pairs)))
     return TabularSarsa(sarsa, problem.available, pairs)

@@ -1,27 +1,22 @@
 """Act as if the posterior mean were the truth. It never explores on purpose."""
 
-from dataclasses import dataclass
-
-import jax
-
-from grl_ppl.agents.briefing import Briefing, Count
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm
-from grl_ppl.agents.replanning import Replanner, solve
-from grl_ppl.agents.tracker import Seen
+from grl_ppl.agents.replanning import Replanner
+from grl_ppl.agents.tracker import Statistics
 from grl_ppl.arrays import Array
-from grl_ppl.mdp.bellman import Optimum
+from grl_ppl.mdp.bellman import Optimum, solve
+from grl_ppl.options import Count
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class Greedy(Replanner):
     """A subclass adds a bonus to the rewards."""
 
-    def bonus(self, seen: Seen) -> Array:
-        """(S, A)."""
+    def bonus(self, seen: Statistics) -> Array:
+        """(S, A) what is added to the expected rewards."""
         return 0
 
-    def plan(self, seen: Seen, kept: Optimum, key: Array) -> tuple[Array, Optimum]:
+    def plan(self, seen: Statistics, kept: Optimum, key: Array) -> tuple[Array, Optimum]:
         """Solve the mean model."""
         model = self.tracker.model(*self.tracker.mean_world(seen))
         model = model._replace(rewards=model.rewards + self.bonus(seen))
@@ -29,6 +24,6 @@ class Greedy(Replanner):
         return solved.q, solved
 
 
-def greedy(briefing: Briefing, *, period: Count = 1) -> Algorithm:
+def greedy(context: Context, *, period: Count = 1) -> Algorithm:
     """Solve the mean model every `period` steps."""
-    return Greedy(briefing.full_tracker, period)
+    return Greedy(context.tracker, period)

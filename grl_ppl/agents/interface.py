@@ -1,8 +1,10 @@
 """What every agent is: three pure functions of a memory, for one run. The runner batches them."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, Self, dataclass_transform
 
+import jax
 import jax.numpy as jnp
 
 from grl_ppl.arrays import Array
@@ -10,8 +12,8 @@ from grl_ppl.mdp.bellman import best_actions
 from grl_ppl.mdp.step import Step
 
 
-class Moment(NamedTuple):
-    """When an agent has to act."""
+class Epoch(NamedTuple):
+    """A decision epoch: the point at which an agent has to act."""
 
     state: Array
     time: Array
@@ -19,20 +21,30 @@ class Moment(NamedTuple):
     first: Array
     """Whether an episode has just begun."""
     uniform: Array
-    """One random number, which is all that most steps need."""
+    """One uniform random number, which is all that most steps need."""
     key: Array
 
 
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 class Algorithm(ABC):
-    """A JAX dataclass of all that stays fixed during a run. A memory is any pytree of arrays."""
+    """All that stays fixed during a run. What changes is the memory, any pytree of arrays.
+
+    Every subclass is a frozen dataclass and a JAX pytree. A field with the metadata `STATIC`
+    decides shapes, and one with `compare=False` stays behind on the host.
+    """
+
+    def __init_subclass__(cls) -> None:
+        record: Any = dataclass(frozen=True, eq=False)(cls)
+        on_host = [each.name for each in fields(record) if not each.compare]
+        jax.tree_util.register_dataclass(record, drop_fields=on_host)
 
     @property
     def lockstep(self) -> bool:
-        """Whether runs gain by sharing one batch, in which every branch runs for all of them."""
+        """Whether to `vmap` over runs. Every branch of a `cond` then runs for all of them."""
         return False
 
-    def told(self, theta: Array, rho: Array | None = None) -> Self:
-        """This agent in a world whose true θ and ρ are given. Only a benchmark looks at it."""
+    def with_truth(self, theta: Array, rho: Array | None = None) -> Self:
+        """This agent in a world whose true θ and ρ are given. Only `optimal` uses them."""
         return self
 
     @abstractmethod
@@ -40,7 +52,7 @@ class Algorithm(ABC):
         """The memory before the first step."""
 
     @abstractmethod
-    def act(self, memory: Any, moment: Moment) -> tuple[Array, Any]:
+    def act(self, memory: Any, epoch: Epoch) -> tuple[Array, Any]:
         """An available action, and the new memory."""
 
     def learn(self, memory: Any, step: Step) -> Any:
@@ -48,18 +60,18 @@ class Algorithm(ABC):
         return memory
 
 
-class Asker(Algorithm):
+class ActiveLearner(Algorithm):
     """An agent that may ask an expert for the best action before it acts."""
 
     cost: Array
     """Of one question, in units of reward."""
 
     @abstractmethod
-    def question(self, memory: Any, moment: Moment) -> tuple[Array, Any]:
+    def query(self, memory: Any, epoch: Epoch) -> tuple[Array, Any]:
         """Whether it would ask now, and the new memory."""
 
     @abstractmethod
-    def hear(self, memory: Any, state: Array, action: Array) -> Any:
+    def advise(self, memory: Any, state: Array, action: Array) -> Any:
         """The memory after the expert has named an action."""
 
 
@@ -78,5 +90,5 @@ def greedy_policy(scores: Array, available: Array) -> Array:
 
 
 def best_of(scores: Array, available: Array, uniform: Array) -> Array:
-    """The best available action, given one state's scores (A,)."""
+    """The best available action, given one state's scores (A,). Ties break at random."""
     return pick(greedy_policy(scores[None], available[None])[0], uniform)

@@ -11,14 +11,15 @@ import jax
 import jax.numpy as jnp
 
 from grl_ppl.agents.advice import MOST_OPINIONS, Advised, suits
-from grl_ppl.agents.briefing import Briefing, Chance, Count
-from grl_ppl.agents.interface import Algorithm, Moment
+from grl_ppl.agents.context import Context
+from grl_ppl.agents.interface import Algorithm, Epoch
 from grl_ppl.agents.replanning import Memory, Replanner, solve_draw
-from grl_ppl.agents.tracker import Seen, Tracker
+from grl_ppl.agents.tracker import Statistics, Tracker
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.bellman import Optimum, first_guess
+from grl_ppl.options import Count, Probability
 
 
 class Source(Protocol):
@@ -27,7 +28,7 @@ class Source(Protocol):
     def start(self, tracker: Tracker, key: Array) -> Any:
         """The state before the first draw."""
 
-    def draw(self, tracker: Tracker, seen: Seen, state: Any, key: Array) -> tuple[Array, Any]:
+    def draw(self, tracker: Tracker, seen: Statistics, state: Any, key: Array) -> tuple[Array, Any]:
         """Q* of a model from the posterior, and the new state."""
 
 
@@ -40,14 +41,14 @@ class ClosedForm:
         """Where the first search starts."""
         return first_guess(tracker.mdp)
 
-    def draw(self, tracker: Tracker, seen: Seen, state: Optimum, key: Array) -> tuple[Array, Any]:
+    def draw(
+        self, tracker: Tracker, seen: Statistics, state: Optimum, key: Array
+    ) -> tuple[Array, Any]:
         """Draw and solve."""
         solved = solve_draw(tracker, seen, state, key)
         return solved.q, solved
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class Psrl(Replanner):
     """With `by_episode`, `period` is only the longest that a policy is kept."""
 
@@ -64,13 +65,13 @@ class Psrl(Replanner):
         """The source's state."""
         return self.source.start(self.tracker, key)
 
-    def due(self, memory: Memory, moment: Moment) -> Array:
+    def due(self, memory: Memory, epoch: Epoch) -> Array:
         """At the start of an episode, or on time."""
         if self.by_episode:
-            return moment.first | (memory.age >= self.period)
-        return super().due(memory, moment)
+            return epoch.first | (memory.age >= self.period)
+        return super().due(memory, epoch)
 
-    def plan(self, seen: Seen, kept: Any, key: Array) -> tuple[Array, Any]:
+    def plan(self, seen: Statistics, kept: Any, key: Array) -> tuple[Array, Any]:
         """The mean Q* of the draws."""
 
         def add(i: Array, loop: tuple[Array, Any]) -> tuple[Array, Any]:
@@ -82,11 +83,11 @@ class Psrl(Replanner):
 
 
 def psrl(
-    briefing: Briefing,
+    context: Context,
     *,
     period: Count | None = None,
     samples: Count = 1,
-    doubt: Chance = 0.25,
+    doubt: Probability = 0.25,
     exact: bool = True,
 ) -> Algorithm:
     """Draw every `period` steps; by default at each episode's start, and after a horizon.
@@ -94,15 +95,15 @@ def psrl(
     `doubt` is the prior probability that the expert knows nothing. Unless `exact`, draws come
     from the fitted mixture.
     """
-    problem, source = briefing.problem, ClosedForm()
-    by_episode, period = briefing.episodic and period is None, period or briefing.horizon
-    if not exact or briefing.given or not suits(problem):
-        return Psrl(briefing.full_tracker, period, source, samples, by_episode)
+    problem, source = context.problem, ClosedForm()
+    by_episode, period = context.episodic and period is None, period or context.horizon
+    if not exact or context.given or not suits(problem):
+        return Psrl(context.tracker, period, source, samples, by_episode)
     if problem.advised.sum() + len(problem.claims) > MOST_OPINIONS:
         raise InputError(
             f"psrl: exact draws are too slow with over {MOST_OPINIONS} opinions. Use "
             "psrl:exact=false, which draws from the fitted mixture."
         )
-    tracker = Tracker.of(Belief.conjugate(briefing.counts))
+    tracker = Tracker.of(Belief.conjugate(context.counts))
     advised = source if doubt == 1 else Advised.of(problem, doubt)
     return Psrl(tracker, period, advised, samples, by_episode)

@@ -1,55 +1,70 @@
-"""What the model-based agents share: follow a policy, keep count, and now and then plan again."""
+"""What the model-based agents share: they update a posterior, and most plan again at intervals."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from grl_ppl.agents.interface import Algorithm, Moment, greedy_policy, pick
-from grl_ppl.agents.tracker import Model, Seen, Tracker
+from grl_ppl.agents.interface import Algorithm, Epoch, greedy_policy, pick
+from grl_ppl.agents.tracker import Statistics, Tracker
 from grl_ppl.arrays import Array
-from grl_ppl.mdp.bellman import Optimum, first_guess, rounding, search_from
-from grl_ppl.mdp.layout import Layout
+from grl_ppl.mdp.bellman import Optimum, first_guess, solve
 from grl_ppl.mdp.step import Step
 
 BACKUPS = 4
+"""Of value iteration, before policy iteration on a newly drawn model."""
 MOST_STATES_IN_LOCKSTEP = 70
 """Larger problems choose between solvers, and in a batch both would run."""
 
 
 class Memory(NamedTuple):
-    """Of one run."""
+    """Of one run of a model-based agent."""
 
-    seen: Seen
-    policy: Array
-    """(S, A) from the last plan."""
-    kept: Any
-    """What one plan leaves for the next."""
-    age: Array
-    """Steps since the last plan."""
+    seen: Statistics
+    kept: Any = None
+    """The method's own, such as the solution from which its next search starts."""
+    policy: Array = None
+    """(S, A) from a `Replanner`'s last plan."""
+    age: Array = None
+    """Steps since that plan."""
+    cache: Any = None
+    """Anything that is derived from `seen`, and cheaper to update than to work out again."""
 
 
-@dataclass(frozen=True, eq=False)
-class Replanner(Algorithm):
-    """A subclass says how to score the actions."""
+class ModelBased(Algorithm):
+    """An agent that keeps a posterior over MDPs. A subclass says how to act on it."""
 
     tracker: Tracker
+
+    def first_kept(self, key: Array) -> Any:
+        """`Memory.kept` before the first step."""
+
+    def start(self, key: Array) -> Memory:
+        """Nothing seen."""
+        return Memory(self.tracker.start(), self.first_kept(key))
+
+    def learn(self, memory: Memory, step: Step) -> Memory:
+        """Update the posterior."""
+        return memory._replace(seen=self.tracker.after(memory.seen, step))
+
+
+class Replanner(ModelBased):
+    """It follows the greedy policy of its last plan. A subclass says how to score the actions."""
+
     period: Array
 
     @abstractmethod
-    def plan(self, seen: Seen, kept: Any, key: Array) -> tuple[Array, Any]:
+    def plan(self, seen: Statistics, kept: Any, key: Array) -> tuple[Array, Any]:
         """Scores (S, A), and what to keep."""
 
     def first_kept(self, key: Array) -> Any:
         """By default a solution, from which the next search starts."""
         return first_guess(self.tracker.mdp)
 
-    def due(self, memory: Memory, moment: Moment) -> Array:
+    def due(self, memory: Memory, epoch: Epoch) -> Array:
         """Whether to plan before acting."""
-        return moment.time % self.period == 0
+        return epoch.time % self.period == 0
 
     @property
     def lockstep(self) -> bool:
@@ -59,57 +74,20 @@ class Replanner(Algorithm):
     def start(self, key: Array) -> Memory:
         """No plan yet."""
         policy = self.tracker.mdp.available * 1.0
-        return Memory(self.tracker.start(), policy, self.first_kept(key), jnp.array(0, int))
+        return super().start(key)._replace(policy=policy, age=jnp.array(0, int))
 
-    def act(self, memory: Memory, moment: Moment) -> tuple[Array, Memory]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
         """Plan if it is time, and take an action that scores best."""
 
-        def plan() -> tuple[Array, Any, Array]:
-            scores, kept = self.plan(memory.seen, memory.kept, moment.key)
-            return greedy_policy(scores, self.tracker.mdp.available), kept, jnp.array(0, int)
+        def plan() -> tuple[Any, Array, Array]:
+            scores, kept = self.plan(memory.seen, memory.kept, epoch.key)
+            return kept, greedy_policy(scores, self.tracker.mdp.available), jnp.array(0, int)
 
-        policy, kept, age = jax.lax.cond(self.due(memory, moment), plan, lambda: tuple(memory[1:]))
-        action = pick(policy[moment.state], moment.uniform)
-        return action, Memory(memory.seen, policy, kept, age + 1)
-
-    def learn(self, memory: Memory, step: Step) -> Memory:
-        """Count the transition."""
-        return memory._replace(seen=self.tracker.after(memory.seen, step))
+        kept, policy, age = jax.lax.cond(self.due(memory, epoch), plan, lambda: memory[1:4])
+        action = pick(policy[epoch.state], epoch.uniform)
+        return action, Memory(memory.seen, kept, policy, age + 1)
 
 
-def solve(mdp: Layout, model: Model, guess: Optimum, backups: int = 0) -> Optimum:
-    """From an earlier solution, unless that one's values were too large to compute.
-
-    If that was of a quite different model, a few cheap `backups` first save most linear solves.
-    """
-    usable = jnp.isfinite(guess.value).all()
-    guess = jax.tree.map(lambda a, b: jnp.where(usable, a, b), guess, first_guess(mdp))
-
-    def backup(_: Array, value: Array) -> Array:
-        q = model.rewards + mdp.discount * mdp.expected(model.probability, value)
-        return jnp.where(mdp.ended, 0, jnp.where(mdp.available, q, -jnp.inf).max(1))
-
-    value = jax.lax.fori_loop(0, backups, backup, guess.value)
-    return search_from(mdp, *model, guess._replace(value=value))
-
-
-def solve_draw(tracker: Tracker, seen: Seen, guess: Optimum, key: Array) -> Optimum:
+def solve_draw(tracker: Tracker, seen: Statistics, guess: Optimum, key: Array) -> Optimum:
     """The optimum of a model drawn from the belief."""
     return solve(tracker.mdp, tracker.model(*tracker.draw_world(seen, key)), guess, BACKUPS)
-
-
-def hopeful(mdp: Layout, best_model: Callable[[Array], Model], guess: Optimum) -> Optimum:
-    """The optimum where each pair may also choose its row: policy iteration over those choices.
-
-    `best_model(V)` gives every pair the row that is best under V (S,).
-    """
-
-    def improve(loop: tuple[Optimum, Model, Array, Array]) -> tuple[Optimum, Model, Array, Array]:
-        solved = solve(mdp, loop[1], loop[0])
-        model = best_model(solved.value)
-        q = model.rewards + mdp.discount * mdp.expected(model.probability, solved.value)
-        gains = (q > solved.q + 4 * rounding(solved.value)[:, None]) & mdp.available
-        return solved, model, gains.any(), loop[3] + 1
-
-    first = guess, best_model(jnp.nan_to_num(guess.value)), jnp.array(True), jnp.array(0)
-    return jax.lax.while_loop(lambda loop: loop[2] & (loop[3] < 100), improve, first)[0]

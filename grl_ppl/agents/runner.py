@@ -1,4 +1,4 @@
-"""Many runs of one agent. Run i meets the same world and the same luck whatever the agent is."""
+"""Many runs of one agent. Run i has the same world and random numbers for every agent."""
 
 import os
 from collections.abc import Callable
@@ -10,12 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from grl_ppl.agents.briefing import MOST_NUMBERS
-from grl_ppl.agents.interface import Algorithm, Asker, Moment, pick
-from grl_ppl.agents.world import Rules, Worlds, paid
+from grl_ppl.agents.interface import ActiveLearner, Algorithm, Epoch, pick
+from grl_ppl.agents.world import Environment, Environments, Simulator
 from grl_ppl.arrays import Array, Floats, generator
-from grl_ppl.errors import InputError
-from grl_ppl.model.problem import Problem
 from grl_ppl.sampling.chains import Chains
 
 STRIDE = 250
@@ -39,8 +36,7 @@ class _Batch(NamedTuple):
     """Runs that step together. All but `time` start with the run's axis."""
 
     runs: _Run
-    world: tuple[Array, Array, Array | None]
-    """Its thresholds, its actions' value gaps, and any payouts of unknown rewards."""
+    world: Environment
     key: Array
     time: Array
 
@@ -63,49 +59,53 @@ def _over_runs(function: Any, *arguments: Any) -> Any:
 
 
 @jax.jit
-def _begin(algorithm: Algorithm, rules: Rules, truth: Any, key: Array) -> _Run:
+def _begin(algorithm: Algorithm, simulator: Simulator, truth: Any, key: Array) -> _Run:
     def begin(truth: Any, key: Array) -> _Run:
         own, other = jax.random.split(key)
-        state = rules.first_state(jax.random.uniform(other))
-        return _Run(algorithm.told(*truth).start(own), state, jnp.array(0, int), jnp.zeros(2))
+        state = simulator.first_state(jax.random.uniform(other))
+        return _Run(algorithm.with_truth(*truth).start(own), state, jnp.array(0, int), jnp.zeros(2))
 
     return _over_runs(begin, truth, key)  # type: ignore[no-any-return]
 
 
-def _consulted(asker: Asker, run: _Run, moment: Moment, best: Array) -> _Run:
+def _consulted(learner: ActiveLearner, run: _Run, epoch: Epoch, best: Array) -> _Run:
     """The simulated expert names one of the `best` (A,) actions. Asking costs reward and value."""
-    own, other = jax.random.split(jax.random.fold_in(moment.key, QUESTION))
-    asks, memory = asker.question(run.memory, moment._replace(key=own))
+    own, other = jax.random.split(jax.random.fold_in(epoch.key, QUESTION))
+    asks, memory = learner.query(run.memory, epoch._replace(key=own))
     answer = pick(best, jax.random.uniform(other))
-    memory = jax.lax.cond(asks, lambda: asker.hear(memory, moment.state, answer), lambda: memory)
-    return run._replace(memory=memory, total=run.total + asks * asker.cost * jnp.array([-1, 1]))
+    memory = jax.lax.cond(asks, lambda: learner.advise(memory, epoch.state, answer), lambda: memory)
+    return run._replace(memory=memory, total=run.total + asks * learner.cost * jnp.array([-1, 1]))
 
 
 def _step(
-    algorithm: Algorithm, rules: Rules, world: Any, run: _Run, time: Array, noise: Any
+    algorithm: Algorithm,
+    simulator: Simulator,
+    world: Environment,
+    run: _Run,
+    time: Array,
+    noise: Any,
 ) -> _Run:
-    (below, gaps, payout), ((choice, luck, restart), key) = world, noise
-    moment = Moment(run.state, time, run.age == 0, choice, key)
-    if isinstance(algorithm, Asker):
-        best = (gaps[run.state] == 0) & rules.mdp.available[run.state]
-        run = _consulted(algorithm, run, moment, best)
-    action, memory = algorithm.act(run.memory, moment)
-    step = rules.step(below, run.state, action, run.age, luck)
-    if payout is not None:
-        step = paid(payout, step, jax.random.fold_in(key, REWARD))
+    (choice, outcome, restart), key = noise
+    epoch = Epoch(run.state, time, run.age == 0, choice, key)
+    if isinstance(algorithm, ActiveLearner):
+        best = (world.gaps[run.state] == 0) & simulator.mdp.available[run.state]
+        run = _consulted(algorithm, run, epoch, best)
+    action, memory = algorithm.act(run.memory, epoch)
+    step = simulator.step(world.thresholds, run.state, action, run.age, outcome)
+    step = world.with_drawn_reward(step, jax.random.fold_in(key, REWARD))
     over = step.terminated | step.truncated
     return _Run(
         algorithm.learn(memory, step),
-        jnp.where(over, rules.first_state(restart), step.next_state),
+        jnp.where(over, simulator.first_state(restart), step.next_state),
         jnp.where(over, 0, run.age + 1),
-        run.total + jnp.stack([step.reward, gaps[run.state, action]]),
+        run.total + jnp.stack([step.reward, world.gaps[run.state, action]]),
     )
 
 
 @dataclass(frozen=True)
 class _Stride:
     def __call__(self, shared: Any, batch: _Batch, inputs: None) -> tuple[_Batch, Any]:
-        algorithm, rules, steps = shared
+        algorithm, simulator, steps = shared
 
         def stride(run: _Run, world: Any, key: Array) -> tuple[_Run, Array]:
             keys = jax.random.split(jax.random.fold_in(key, 2 + batch.time // STRIDE), STRIDE + 1)
@@ -113,7 +113,7 @@ class _Stride:
 
             def step(i: Array, loop: tuple[_Run, Array]) -> tuple[_Run, Array]:
                 run = _step(
-                    algorithm, rules, world, loop[0], batch.time + i, (uniforms[i], keys[i])
+                    algorithm, simulator, world, loop[0], batch.time + i, (uniforms[i], keys[i])
                 )
                 return run, loop[1].at[i].set(run.total)
 
@@ -130,30 +130,22 @@ def recorded(steps: int) -> range:
     return range((steps - 1) % gap, steps, gap)
 
 
-def require_room(problem: Problem, runs: int) -> None:
-    """Each run holds a few numbers for every edge."""
-    if (numbers := runs * (4 * len(problem.mdp.state) + 4 * MOST_POINTS)) > MOST_NUMBERS:
-        raise InputError(f"runs: these would take {8e-9 * numbers:,.0f} GB. Ask for fewer.")
-
-
 def simulate(
-    algorithm: Algorithm, worlds: Worlds, steps: int, runs: int, seed: int, task: str
+    algorithm: Algorithm, worlds: Environments, steps: int, runs: int, seed: int, task: str
 ) -> Outcome:
     """`worlds` has one for each run, or one for all."""
-    rules, thetas, below, gaps, rho, payouts = worlds
-    most = np.clip(EDGES_IN_A_BATCH // len(rules.mdp.state), 1, MOST_IN_A_BATCH)
+    simulator, truths, each = worlds
+    most = np.clip(EDGES_IN_A_BATCH // len(simulator.mdp.state), 1, MOST_IN_A_BATCH)
     cores = os.cpu_count() or 1
     count = min(cores * -(-runs // (cores * most)), runs) if algorithm.lockstep else runs
     size = -(-runs // count)
     members = np.minimum(np.arange(-(-runs // size) * size), runs - 1).reshape(-1, size)
     keys = generator(seed, "runs").integers(2**32, size=(runs, 2), dtype=np.uint32)
-    shared = jax.device_put((algorithm, rules, steps))
+    shared = jax.device_put((algorithm, simulator, steps))
     begin = partial(_begin, *shared[:2])
 
     def batch(run: Array) -> _Batch:
-        truth, world = jax.tree.map(
-            lambda each: each[run % len(thetas)], ((thetas, rho), (below, gaps, payouts))
-        )
+        truth, world = jax.tree.map(lambda a: a[run % len(a)], (truths, each))
         return _Batch(begin(truth, keys[run]), world, keys[run], np.int64(0))
 
     batches = [batch(run) for run in members]

@@ -9,19 +9,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from grl_ppl.agents.briefing import Briefing
 from grl_ppl.agents.catalogue import recipe
+from grl_ppl.agents.context import Context, require_memory
 from grl_ppl.agents.run_words import about_runs
-from grl_ppl.agents.runner import recorded, require_room, simulate
-from grl_ppl.agents.world import Origin, Worlds, true_thetas
+from grl_ppl.agents.runner import MOST_POINTS, recorded, simulate
+from grl_ppl.agents.world import Origin, environments
 from grl_ppl.arrays import in_float64
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.curves import over_runs
-from grl_ppl.errors import InputError, whole_number
+from grl_ppl.errors import InputError
 from grl_ppl.io.files import as_path
 from grl_ppl.model.caveats import caveats
 from grl_ppl.model.counts import CountsLike
 from grl_ppl.model.problem import Problem
+from grl_ppl.options import whole_number
 from grl_ppl.report.data import Data, about_log, plain
 from grl_ppl.report.export import write_json, write_table
 from grl_ppl.report.folder import RUNS, replacing
@@ -139,16 +140,15 @@ def run(
     if not names or len(recipes) < len(names):
         raise InputError("agents: give at least one agent, and each of them once.")
     steps, runs = whole_number("steps", steps, 1), whole_number("runs", runs, 1)
-    briefing = Briefing.of(problem, counts, seed)
-    problem = briefing.problem
-    require_room(problem, runs)
+    context = Context.of(problem, counts, seed)
+    problem = context.problem
+    require_memory("runs", 4 * runs * (len(problem.mdp.state) + MOST_POINTS))
     by_value = bool(problem.terminal.any())
-    yardstick = {} if by_value else {"optimal": recipe("optimal")}
-    algorithms = {name: build(briefing) for name, build in (recipes | yardstick).items()}
-    origin, thetas = true_thetas(briefing.counts, worlds, runs, seed)
-    places = Worlds.of(problem, thetas)
+    oracle = {} if by_value else {"optimal": recipe("optimal")}
+    algorithms = {name: build(context) for name, build in (recipes | oracle).items()}
+    origin, simulated = environments(context.counts, worlds, runs, seed)
     found = {
-        name: simulate(algorithm, places, steps, runs, seed, name)[:2]
+        name: simulate(algorithm, simulated, steps, runs, seed, name)[:2]
         for name, algorithm in algorithms.items()
     }
     labels = {"agent": list(recipes), "step": np.array(recorded(steps)) + 1}
@@ -157,5 +157,5 @@ def run(
         for i in range(2)
     )
     regret = lost if by_value else found["optimal"][0] - total
-    log, notes = about_log(briefing.counts), tuple(caveats(problem))
+    log, notes = about_log(context.counts), tuple(caveats(problem))
     return Runs(problem.name, origin, log, total, regret, by_value, notes)

@@ -9,17 +9,18 @@ Take the action with the largest mean plus gain.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import jax
 import jax.numpy as jnp
 
-from grl_ppl.agents.briefing import Briefing, Count
+from grl_ppl.agents.context import Context, require_memory
 from grl_ppl.agents.interface import Algorithm
 from grl_ppl.agents.replanning import Replanner, solve_draw
-from grl_ppl.agents.tracker import Seen
+from grl_ppl.agents.tracker import Statistics
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.mdp.bellman import Optimum
+from grl_ppl.options import Count
 
 
 def information_value(mean: Array, available: Array, excess: Callable[[Array], Array]) -> Array:
@@ -32,14 +33,12 @@ def information_value(mean: Array, available: Array, excess: Callable[[Array], A
     return jnp.where(jnp.isfinite(rival), gain, 0)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class Vpi(Replanner):
     """Every plan draws its models afresh."""
 
     samples: int = field(metadata=STATIC)
 
-    def plan(self, seen: Seen, kept: Optimum, key: Array) -> tuple[Array, Optimum]:
+    def plan(self, seen: Statistics, kept: Optimum, key: Array) -> tuple[Array, Optimum]:
         """Score by mean plus gain."""
 
         def sample(guess: Optimum, key: Array) -> tuple[Optimum, Array]:
@@ -53,7 +52,7 @@ class Vpi(Replanner):
         return q.mean(0) + gain, kept
 
 
-def vpi(briefing: Briefing, *, samples: Count = 8, period: Count | None = None) -> Algorithm:
+def vpi(context: Context, *, samples: Count = 8, period: Count | None = None) -> Algorithm:
     """Solve `samples` models every `period` steps; by default, twice in a horizon."""
-    briefing.require_room("samples", samples)
-    return Vpi(briefing.full_tracker, period or -(-briefing.horizon // 2), samples)
+    require_memory("samples", samples * len(context.problem.mdp.state))
+    return Vpi(context.tracker, period or -(-context.horizon // 2), samples)

@@ -135,6 +135,11 @@ class Layout:
         """(E,) each edge's (state, action) pair as a flat index."""
         return self.state * self.shape[1] + self.action
 
+    @property
+    def widest(self) -> int:
+        """The most edges that any pair has. Only on the host."""
+        return int(np.diff(self.first_edge).max())
+
     def probabilities(self, theta: Array) -> Array:
         """θ (..., D) -> the probability of each edge (..., E)."""
         if self.plain:

@@ -101,6 +101,14 @@ def _refuse_endless_gain(mdp: Layout, pairs: Bools, *, or_balance: bool = False)
         raise InfiniteValueError(int(mdp.state[rewarded]), gains=not or_balance)
 
 
+def strictly_discounted(mdp: Layout, discount: float = 1 - 1e-7) -> Layout:
+    """`mdp`, with this discount if it has none and a policy can go on for ever.
+
+    Otherwise an action that only delays the end would tie with the best one.
+    """
+    return replace(mdp, discount=np.float64(discount)) if mdp.can_cycle else mdp
+
+
 def without_discount(mdp: Layout) -> Layout:
     """Rule out the traps. Fill in where `mdp` can rest, and a first policy sure to get there."""
     _refuse_endless_gain(mdp, mdp.available)

@@ -3,15 +3,15 @@ import numpy as np
 import pytest
 
 import grl_ppl as grl
-from grl_ppl.agents.briefing import Briefing
 from grl_ppl.agents.catalogue import recipe
+from grl_ppl.agents.context import Context
 
 
 @pytest.fixture
 def build(float64):
     """An algorithm as the runner sees it."""
     return lambda spec, problem, counts=None: jax.device_put(
-        recipe(spec)(Briefing.of(problem, counts, 0))
+        recipe(spec)(Context.of(problem, counts, 0))
     )
 
 

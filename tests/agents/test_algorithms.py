@@ -10,9 +10,8 @@ from scipy import integrate, optimize, special, stats
 import grl_ppl as grl
 from grl_ppl.agents.bayesian_q import NormalGamma, mixture_update, moment_update
 from grl_ppl.agents.boss import merged
-from grl_ppl.agents.tracker import Model
 from grl_ppl.agents.vpi import information_value
-from grl_ppl.mdp.bellman import first_guess
+from grl_ppl.mdp.bellman import Model, first_guess
 
 pytestmark = pytest.mark.usefixtures("float64")
 ALPHA, REWARDS = random_arrays(np.random.default_rng(0), 3, 2)

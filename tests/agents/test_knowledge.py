@@ -7,8 +7,8 @@ from knowledge_oracle import LOG
 from oracles import assert_agree, weighted_mean
 
 import grl_ppl as grl
-from grl_ppl.agents.briefing import Briefing
 from grl_ppl.agents.catalogue import recipe
+from grl_ppl.agents.context import Context
 from grl_ppl.mdp.step import Step
 from inference.knowledge import KINDS, TINY
 
@@ -33,7 +33,7 @@ def test_the_reward_of_a_forbidden_action_sets_no_default(name):
     def built(reward):
         problem = grl.Problem.from_arrays(np.ones((2, 3, 2)), [[0, 1, reward], [2, 0, reward]], 0.9)
         ruled = problem.with_statements([{"state": state, "never": 2} for state in (0, 1)])
-        algorithm = vars(recipe(name)(Briefing.of(ruled, None, 0)))
+        algorithm = vars(recipe(name)(Context.of(ruled, None, 0)))
         return jax.tree.leaves({key: algorithm[key] for key in algorithm.keys() - {"tracker"}})
 
     np.testing.assert_equal(built(0), built(1000))
@@ -61,7 +61,7 @@ def test_a_misleading_prior_about_rewards_is_overcome(name):
 
 
 def test_the_tracker_follows_the_closed_form_for_rewards(float64):
-    tracker, log = jax.device_put(Briefing.of(PAID, None, 0).full_tracker), LOG.dropna()
+    tracker, log = jax.device_put(Context.of(PAID, None, 0).tracker), LOG.dropna()
     seen, after = tracker.start(), jax.jit(tracker.after)
     for state, action, reached, reward in log.itertuples(index=False):
         s, a, n = map(PAID.number, ("state", "action", "state"), (state, action, reached))
@@ -89,8 +89,8 @@ def test_an_agents_counts_are_those_of_the_same_log():
 
 
 def test_what_cannot_learn_rewards_refuses_them():
-    with pytest.raises(grl.InputError, match="plans with known rewards"):
-        _ = Briefing.of(PAID, None, 0).tracker
+    with pytest.raises(grl.InputError, match="needs known rewards"):
+        _ = Context.of(PAID, None, 0).planning_tracker
     with pytest.raises(grl.InputError, match="has no noise"):
         grl.Agent("psrl", arms().with_unknown_rewards(0, 1))
 

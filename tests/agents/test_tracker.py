@@ -18,12 +18,14 @@ def test_it_follows_the_belief_through_any_observations(awkward, awkward_belief)
     for edge in np.random.default_rng(0).integers(len(mdp.state), size=25):
         state, action, reached = mdp.state[edge], mdp.action[edge], mdp.next_state[edge]
         names = awkward.states[state], awkward.actions[action]
-        edges, chances = jax.jit(Tracker.predictive)(tracker, seen, state, action)
-        predicted = np.bincount(mdp.next_state[edges], chances, 4)
+        predicted = awkward.transitions(jax.jit(Tracker.mean)(tracker, seen))[state, action]
         np.testing.assert_allclose(predicted, belief.predictive(*names))
         seen = observe(tracker, seen, state, action, reached)
         belief = belief.observe(*names, awkward.states[reached])
     np.testing.assert_allclose(jax.jit(Tracker.mean)(tracker, seen), belief.mean())
+    found, exact = tracker.posterior(seen), awkward_belief.mixture.update(np.asarray(seen.counts))
+    np.testing.assert_allclose(found.concentration, exact.concentration)
+    np.testing.assert_allclose(found.log_weight, exact.log_weight, atol=1e-12)
     theta = np.asarray(draw_many(tracker, seen, jax.random.split(jax.random.key(0), 20_000)))
     squares = (theta - belief.mixture.mean()) ** 2
     for draws, exact in (theta, belief.mixture.mean()), (squares, belief.mixture.std() ** 2):

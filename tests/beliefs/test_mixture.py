@@ -11,7 +11,7 @@ from scipy import integrate, stats
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.model.priors import dirichlet
 from grl_ppl.model.priors.distribution import DirichletMixture
-from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.model.priors.mixture import Mixture, log_joint
 
 ROWS = Groups.of([0, 0, 1, 1, 1, 2, 2])
 BLOCKS = Groups.of([0, 1, 0])
@@ -50,6 +50,16 @@ def test_batching_does_not_matter(seed):
     np.testing.assert_allclose(stepwise.log_weight, at_once.log_weight, atol=1e-9)
     chained = mixture.log_evidence(first) + mixture.update(first).log_evidence(second)
     assert chained == pytest.approx(mixture.log_evidence(first + second))
+
+
+@given(st.integers(0, 10**6))
+def test_the_rule_for_one_count_is_the_update(seed):
+    mixture = random_mixture(seed)
+    alpha = mixture.concentration[:, 2:5]
+    joint = log_joint(mixture.log_weight[:, 1], alpha, alpha.sum(1))
+    log_weight, log_evidence = mixture.reweighted(np.eye(7)[2:5])
+    np.testing.assert_allclose(joint, log_weight[..., 1].T + log_evidence, atol=1e-12)
+    np.testing.assert_allclose(log_weight[0], mixture.update(np.eye(7)[2]).log_weight)
 
 
 def test_one_observation_keeps_its_digits_at_large_concentrations():

@@ -42,7 +42,7 @@ class Points(NamedTuple):
     """(P, W) the probability of each line of counts."""
 
 
-class _Outlook(NamedTuple):
+class _Successor(NamedTuple):
     """One (a, s') of a state, from each of the state's P points."""
 
     edges: list[int]
@@ -52,7 +52,9 @@ class _Outlook(NamedTuple):
     """(P, m) the basis's means at the updated belief, times the chance."""
 
 
-def _outlooks(mdp: Layout, basis: Basis, state: int, points: Points) -> dict[int, list[_Outlook]]:
+def _successors(
+    mdp: Layout, basis: Basis, state: int, points: Points
+) -> dict[int, list[_Successor]]:
     """By action."""
     shares = points.shares[points.state == state]
     used = np.unique(shares.indices)
@@ -65,34 +67,34 @@ def _outlooks(mdp: Layout, basis: Basis, state: int, points: Points) -> dict[int
             after, chance = one_more(basis.tracker, seen, mdp.parameter[edge])
         return shares @ chance, shares @ (chance[:, None] * basis.means(after))
 
-    outlooks: dict[int, list[_Outlook]] = {}
+    successors: dict[int, list[_Successor]] = {}
     own = np.flatnonzero((mdp.state == state) & mdp.available[state, mdp.action]).tolist()
     for (action, _), ways in groupby(own, lambda edge: (mdp.action[edge], mdp.next_state[edge])):
         edges = list(ways)
         chance, means = (np.sum(each, 0) for each in zip(*map(along, edges), strict=True))
-        outlooks.setdefault(int(action), []).append(_Outlook(edges, chance, means))
-    return outlooks
+        successors.setdefault(int(action), []).append(_Successor(edges, chance, means))
+    return successors
 
 
 def _back_up(
     mdp: Layout,
     basis: Basis,
-    outlooks: dict[int, list[_Outlook]],
+    successors: dict[int, list[_Successor]],
     sets: list[Alphas],
     rng: np.random.Generator,
 ) -> Alphas:
     """One α for each distinct plan that some point of the state prefers."""
 
-    def best_ahead(outlook: _Outlook) -> tuple[Floats, Ints]:
-        edge = outlook.edges[0]
-        offers = outlook.means @ sets[mdp.next_state[edge]].coordinates.T
+    def best_ahead(successor: _Successor) -> tuple[Floats, Ints]:
+        edge = successor.edges[0]
+        offers = successor.means @ sets[mdp.next_state[edge]].coordinates.T
         best = offers.argmax(1)
         ahead = offers[np.arange(len(best)), best]
-        return outlook.chance * mdp.reward[edge] + mdp.discount * ahead, best
+        return successor.chance * mdp.reward[edge] + mdp.discount * ahead, best
 
     def polynomials(action: int, plans: Ints) -> Iterator[Floats]:
-        for outlook, chosen in zip(outlooks[action], plans.T, strict=True):
-            for edge in outlook.edges:
+        for successor, chosen in zip(successors[action], plans.T, strict=True):
+            for edge in successor.edges:
                 ahead = sets[mdp.next_state[edge]].coordinates[chosen]
                 worth, entry = (
                     mdp.reward[edge] * basis.one + mdp.discount * ahead,
@@ -100,7 +102,7 @@ def _back_up(
                 )
                 yield mdp.known[edge] * worth if entry == KNOWN else worth @ basis.times[entry]
 
-    found = {a: list(zip(*map(best_ahead, each), strict=True)) for a, each in outlooks.items()}
+    found = {a: list(zip(*map(best_ahead, each), strict=True)) for a, each in successors.items()}
     q = np.array([np.sum(gains, 0) for gains, _ in found.values()])
     tied = q >= q.max(0) - 1e-12 * np.abs(q.max(0))
     preferred = np.array(list(found))[(tied * rng.random(q.shape)).argmax(0)]
@@ -117,11 +119,11 @@ def sweeps(
     mdp: Layout, basis: Basis, leaf: Floats, points: Points, rng: np.random.Generator
 ) -> Iterator[list[Alphas]]:
     """Γ by state after 1, 2, … sweeps, from the constants `leaf` (S,)."""
-    outlooks = {s: _outlooks(mdp, basis, s, points) for s in set(points.state.tolist())}
+    successors = {s: _successors(mdp, basis, s, points) for s in set(points.state.tolist())}
     sets = [Alphas(value * basis.one[None], np.zeros(1, int)) for value in leaf]
     while True:
         sets = [
-            _back_up(mdp, basis, outlooks[state], sets, rng) if state in outlooks else old
+            _back_up(mdp, basis, successors[state], sets, rng) if state in successors else old
             for state, old in enumerate(sets)
         ]
         yield sets

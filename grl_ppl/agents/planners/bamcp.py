@@ -9,21 +9,23 @@ posterior. In the tree, a simulation takes untried actions first, and then the o
 It adds one node, finishes with an ε-greedy rollout, and averages its returns into Q along its path.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 
-from grl_ppl.agents.briefing import Briefing, Chance, Count, Positive, Weight
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm, greedy_policy
 from grl_ppl.agents.planners.budget import SECONDS_TO_DECIDE, capacity, cut_off, require_fit
-from grl_ppl.agents.planners.online import Found, Guide, Memory, Searcher
+from grl_ppl.agents.planners.online import Heuristic, RootValues, Searcher
 from grl_ppl.agents.planners.scalar import Index, bisect, one_kernel, put, uniform
 from grl_ppl.agents.planners.urns import Move, Revealed, Urns
+from grl_ppl.agents.replanning import Memory
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.mdp.layout import Layout
 from grl_ppl.mdp.step import Step
+from grl_ppl.options import Count, NonNegative, Positive, Probability
 
 ROOT = NONE = Index(0)
 """The root is nobody's child, so its number also ends a list of children."""
@@ -54,9 +56,9 @@ class _Histories(NamedTuple):
         """A."""
         return len(self.tries) // len(self.visits)
 
-    def choose(self, node: Array, available: Array, c: Array, luck: Array) -> Array:
-        """The action with the largest upper confidence bound. Ties depend on `luck`."""
-        log_visits, shift = jnp.log(self.visits[node]), (luck * self.actions).astype(Index)
+    def choose(self, node: Array, available: Array, c: Array, u: Array) -> Array:
+        """The action with the largest upper confidence bound. Ties depend on `u`."""
+        log_visits, shift = jnp.log(self.visits[node]), (u * self.actions).astype(Index)
 
         def offer(i: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
             action = (i.astype(Index) + shift) % self.actions
@@ -108,10 +110,8 @@ class _Walk(NamedTuple):
     node: Array
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class Bamcp(Searcher):
-    """It keeps the urns' running sums."""
+    """`Memory.cache` holds the urns' running sums."""
 
     urns: Urns
     simulations: Array
@@ -122,31 +122,29 @@ class Bamcp(Searcher):
 
     def start(self, key: Array) -> Memory:
         """With full urns."""
-        return super().start(key)._replace(kept=jnp.asarray(self.urns.prior))
+        return super().start(key)._replace(cache=jnp.asarray(self.urns.prior))
 
     def learn(self, memory: Memory, step: Step) -> Memory:
         """Also add the outcome to its urn."""
-        memory, pair = (
-            super().learn(memory, step),
-            step.state * self.tracker.mdp.shape[1] + step.action,
-        )
-        return memory._replace(
-            kept=self.urns.refilled(memory.kept, self.tracker, memory.seen, pair)
-        )
+        memory = super().learn(memory, step)
+        pair = step.state * self.tracker.mdp.shape[1] + step.action
+        sums = self.urns.refilled(memory.cache, self.tracker, memory.seen, pair)
+        return memory._replace(cache=sums)
 
-    def search(self, mdp: Layout, memory: Memory, state: Array, key: Array) -> Found:
+    def search(self, memory: Memory, state: Array, key: Array) -> RootValues:
         """Q at the root."""
+        mdp = self.tracker.mdp
         anything = mdp.available / jnp.maximum(mdp.available.sum(1, keepdims=True), 1)
-        greedy = greedy_policy(memory.guide.q, mdp.available)
+        greedy = greedy_policy(memory.kept.q, mdp.available)
         below = (self.epsilon * anything + (1 - self.epsilon) * greedy).cumsum(1)
         seeds = jax.random.bits(key, (3,), jnp.uint64)
         move, revealed = self.urns.simulator(
-            mdp, memory.kept, memory.seen.log_weight, seeds[0], self.depth
+            mdp, memory.cache, memory.seen.log_weight, seeds[0], self.depth
         )
         rollout, start = (below / below[:, -1:]).ravel(), jnp.asarray(state, Index)
         q, nodes = one_kernel(lambda: self._simulate(mdp, move, revealed, rollout, start, seeds))()
         unbounded = jnp.full_like(q, jnp.nan)
-        return Found(q, unbounded, unbounded, nodes)
+        return RootValues(q, unbounded, unbounded, nodes)
 
     def _simulate(
         self, mdp: Layout, move: Move, unseen: Revealed, rollout: Array, start: Array, seeds: Array
@@ -160,13 +158,13 @@ class Bamcp(Searcher):
             tree, walk = loop
 
             def step(walk: _Walk, pair: Array) -> tuple[_Walk, Array]:
-                luck = uniform(seeds[1], i * depth + walk.steps)
-                revealed, reward, state = move(walk.revealed, i, pair, luck)
+                u = uniform(seeds[1], i * depth + walk.steps)
+                revealed, reward, state = move(walk.revealed, i, pair, u)
                 return walk._replace(revealed=revealed, steps=walk.steps + 1, state=state), reward
 
             def descend(walk: _Walk) -> _Walk:
-                luck = uniform(seeds[2], i * depth + walk.steps)
-                action = tree.choose(walk.node, mdp.available[walk.state], self.exploration, luck)
+                u = uniform(seeds[2], i * depth + walk.steps)
+                action = tree.choose(walk.node, mdp.available[walk.state], self.exploration, u)
                 after, reward = step(walk, walk.state * actions + action)
                 branch = walk.node * actions + action
                 return after._replace(
@@ -177,10 +175,8 @@ class Bamcp(Searcher):
 
             def roll(loop: tuple[_Walk, Array, Array]) -> tuple[_Walk, Array, Array]:
                 walk, weight, gain = loop
-                first, luck = walk.state * actions, uniform(seeds[2], i * depth + walk.steps)
-                walk, reward = step(
-                    walk, bisect(rollout, first, first + actions - 1, luck, actions)
-                )
+                first, u = walk.state * actions, uniform(seeds[2], i * depth + walk.steps)
+                walk, reward = step(walk, bisect(rollout, first, first + actions - 1, u, actions))
                 return walk, weight * mdp.discount, gain + weight * reward
 
             def back_up(loop: tuple[Array, _Histories, Array]) -> tuple[Array, _Histories, Array]:
@@ -209,13 +205,13 @@ class Bamcp(Searcher):
 
 
 def bamcp(
-    briefing: Briefing,
+    context: Context,
     *,
     simulations: Count = 1000,
     depth: Count | None = None,
-    exploration: Weight | None = None,
-    epsilon: Chance = 0.5,
-    rollout: Guide = "learned",
+    exploration: NonNegative | None = None,
+    epsilon: Probability = 0.5,
+    rollout: Heuristic = "learned",
     most_seconds: Positive = SECONDS_TO_DECIDE,
 ) -> Algorithm:
     """`exploration` is c. By default it is the published 3, in units of the rewards' range.
@@ -223,7 +219,7 @@ def bamcp(
     That suits returns over 20 steps. For longer ones it grows in proportion, since with too small a
     c one unlucky rollout rules an action out.
     """
-    (states, actions), depth = briefing.problem.mdp.shape, depth or cut_off(briefing)
+    (states, actions), depth = context.problem.mdp.shape, depth or cut_off(context)
     nodes = capacity(simulations + 1)
     require_fit(
         f"bamcp: each step, with {simulations:,} simulations of depth {depth:,},",
@@ -232,7 +228,7 @@ def bamcp(
         most_seconds,
         "Lower simulations or depth",
     )
-    steps = 1 / max(1 - float(briefing.problem.mdp.discount), 1 / depth)
-    c = 3 * briefing.reward_range * max(steps / 20, 1) if exploration is None else exploration
-    tracker = briefing.tracker
+    steps = 1 / max(1 - float(context.problem.mdp.discount), 1 / depth)
+    c = 3 * context.reward_range * max(steps / 20, 1) if exploration is None else exploration
+    tracker = context.planning_tracker
     return Bamcp(tracker, rollout, Urns.of(tracker), simulations, c, epsilon, depth, nodes)

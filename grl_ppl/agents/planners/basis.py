@@ -18,7 +18,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from grl_ppl.agents.planners.monomials import Monomials, beliefs_after, one_more
-from grl_ppl.agents.tracker import Seen, Tracker
+from grl_ppl.agents.tracker import Statistics, Tracker
 from grl_ppl.arrays import Floats, Ints
 
 INDEPENDENT = 1e-7
@@ -64,7 +64,7 @@ class Basis:
     def _monomials(self) -> Monomials:
         return Monomials.of(self.tracker, self.exponents)
 
-    def means(self, seen: Seen) -> Floats:
+    def means(self, seen: Statistics) -> Floats:
         """(P, m) such that E[α] is the product of a belief's line with α's coordinates."""
         scaled = np.exp(self._monomials.log_means(self.tracker, seen) + self.log_scale)
         return np.asarray(scaled @ self.mixing.T)

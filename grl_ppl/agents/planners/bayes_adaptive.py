@@ -7,17 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from grl_ppl.agents.briefing import Briefing
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.planners import forward_search
 from grl_ppl.agents.planners.budget import SECONDS_TO_DECIDE
-from grl_ppl.agents.planners.host import Task
-from grl_ppl.agents.planners.hyperstates import (
-    Dynamics,
-    HyperState,
-    acting_state,
-    require_known_rewards,
-)
-from grl_ppl.agents.planners.tree import Tree
+from grl_ppl.agents.planners.hyperstates import Dynamics, HyperState, acting_state
+from grl_ppl.agents.planners.tree import Task, Tree
 from grl_ppl.arrays import in_float64
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.errors import InputError
@@ -54,10 +48,9 @@ class BayesAdaptiveMDP:
 
     @in_float64
     def __init__(self, problem: Problem | Belief, counts: CountsLike = None, seed: int = 0) -> None:
-        briefing = Briefing.of(problem, counts, seed)
-        self.problem = briefing.problem
-        require_known_rewards(self.problem, "BayesAdaptiveMDP")
-        self._dynamics = Dynamics(self.problem.mdp, briefing.tracker.mixture)
+        context = Context.of(problem, counts, seed)
+        self.problem = context.problem
+        self._dynamics = Dynamics(self.problem.mdp, context.planning_tracker.mixture)
 
     def _located(self, at: object) -> HyperState:
         if not isinstance(at, HyperState):
@@ -100,7 +93,7 @@ class BayesAdaptiveMDP:
         forward_search.require_room(
             f"a search to depth {depth:,}", self.problem, depth, most_seconds
         )
-        return forward_search.grow(Task(self._dynamics, self._located(at), nothing, 0), depth)
+        return forward_search.grow(Task(self._dynamics, self._located(at), nothing), depth)
 
     def q(
         self, depth: int, at: object = None, *, most_seconds: float = SECONDS_TO_DECIDE
@@ -124,7 +117,9 @@ class BayesAdaptiveMDP:
                     f"{MOST_DRAWN} over {MOST_DRAWN_STEPS} steps. Lower the depth, or use a "
                     "smaller problem."
                 )
-        return plot_levels(self, levels, self._tree(at, depth, np.inf))
+        return plot_levels(
+            levels, self._tree(at, depth, np.inf), self.problem.actions, self.describe
+        )
 
     def __repr__(self) -> str:
         return f"<Bayes-adaptive MDP of {self.problem.name}>"

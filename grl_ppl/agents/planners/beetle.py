@@ -5,33 +5,30 @@ which point-based backups (alphas.py) build the polynomials Γ_s. The agent take
 α with the largest E_b[α(θ)].
 """
 
-from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from random import Random
 from typing import Literal, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 from scipy import sparse
 from scipy.special import comb
 
-from grl_ppl.agents.briefing import Briefing, Count, Positive
-from grl_ppl.agents.interface import Algorithm, Moment, greedy_policy, pick
+from grl_ppl.agents.context import Context
+from grl_ppl.agents.interface import Algorithm, Epoch, best_of
 from grl_ppl.agents.planners import alphas, forward_search
 from grl_ppl.agents.planners.basis import Basis
 from grl_ppl.agents.planners.budget import SECONDS_TO_SOLVE, cut_off, padded, require_fit
-from grl_ppl.agents.planners.host import Task
 from grl_ppl.agents.planners.hyperstates import Dynamics, HyperState
 from grl_ppl.agents.planners.monomials import Monomials, beliefs_after
-from grl_ppl.agents.planners.policy import Follower, Policy, Saved, matching
-from grl_ppl.agents.planners.tree import branching
-from grl_ppl.agents.tracker import Seen, Tracker
+from grl_ppl.agents.planners.policy import OfflineAgent, Policy, Saved, matching
+from grl_ppl.agents.planners.tree import Task, branching
+from grl_ppl.agents.replanning import Memory, ModelBased
+from grl_ppl.agents.tracker import Statistics, Tracker
 from grl_ppl.arrays import Array, generator
 from grl_ppl.mdp.batches import optima
-from grl_ppl.mdp.step import Step
+from grl_ppl.options import Count, Positive
 from grl_ppl.progress import progress
 
 POINTS, BASES = 2000, 200
@@ -39,12 +36,9 @@ MOST_SWEEPS, LEAST_STEPS, MOST_STEPS = 100, 10, 50
 """By default."""
 
 
-@partial(jax.tree_util.register_dataclass, drop_fields=["policy"])
-@dataclass(frozen=True, eq=False)
-class Beetle(Follower):
-    """Its memory is the belief."""
+class Beetle(OfflineAgent, ModelBased):
+    """The polynomials Γ_s, as coefficients on scaled monomials."""
 
-    tracker: Tracker
     monomials: Monomials
     log_scale: Array
     """(m,)"""
@@ -53,52 +47,44 @@ class Beetle(Follower):
     actions: Array
     """(S, n) of each α; -1 where a state has fewer."""
 
-    def start(self, key: Array) -> Seen:
-        """Nothing seen."""
-        return self.tracker.start()
-
-    def scores(self, seen: Seen, state: Array) -> Array:
+    def scores(self, seen: Statistics, state: Array) -> Array:
         """(A,) the best E[α] among each action's polynomials; -inf if it has none."""
         means = jnp.exp(self.monomials.log_means(self.tracker, seen) + self.log_scale)
         own = self.actions[state] == jnp.arange(self.tracker.mdp.shape[1])[:, None]
         return jnp.where(own, self.coefficients[state] @ means, -jnp.inf).max(1)
 
-    def act(self, memory: Seen, moment: Moment) -> tuple[Array, Seen]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
         """Follow the best α."""
-        scores = self.scores(memory, moment.state)[None]
-        return pick(greedy_policy(scores, scores != -jnp.inf)[0], moment.uniform), memory
-
-    def learn(self, memory: Seen, step: Step) -> Seen:
-        """Count the transition."""
-        return self.tracker.observe(memory, step.state, step.action, step.next_state)
+        scores = self.scores(memory.seen, epoch.state)
+        return best_of(scores, scores != -jnp.inf, epoch.uniform), memory
 
 
 def _played(
-    dynamics: Dynamics, start: list[float], points: int, steps: int, luck: Random
+    dynamics: Dynamics, start: list[float], points: int, steps: int, random: Random
 ) -> list[HyperState]:
-    """Met in runs of random actions. There are fewer than `points` if they keep repeating."""
+    """The hyper-states met under random actions. Fewer than `points` if they repeat."""
     met: dict[HyperState, None] = {}
     at, age = HyperState(0), steps
     for _ in range(5 * points):
         if age == steps or not dynamics.actions[at.state]:
-            at, age = HyperState(luck.choices(range(len(start)), start)[0]), 0
+            at, age = HyperState(random.choices(range(len(start)), start)[0]), 0
         if actions := dynamics.actions[at.state]:
             met[at] = None
-            moves, _, below = dynamics.forecast(at, luck.choice(actions))
-            at, age = at.after(luck.choices(moves, cum_weights=below)[0]), age + 1
+            moves, _, below = dynamics.forecast(at, random.choice(actions))
+            at, age = at.after(random.choices(moves, cum_weights=below)[0]), age + 1
         if len(met) == points:
             break
     return list(met)
 
 
-def _points(dynamics: Dynamics, met: list[HyperState], luck: Random | None) -> alphas.Points:
-    """With `luck`, each keeps just one explanation of its ambiguous transitions."""
+def _points(dynamics: Dynamics, met: list[HyperState], random: Random | None) -> alphas.Points:
+    """With `random`, each keeps just one explanation of its ambiguous transitions."""
     columns: dict[tuple[int, tuple[int, ...]], int] = {}
     cells = [
         (share, point, columns.setdefault((at.state, way), len(columns)))
         for point, at in enumerate(met)
         for way, share in (
-            [(tuple(map(luck.choice, at.seen)), 1.0)] if luck else dynamics.explanations(at)
+            [(tuple(map(random.choice, at.seen)), 1.0)] if random else dynamics.explanations(at)
         )
     ]
     shares, point, column = map(np.array, zip(*cells, strict=True))
@@ -117,22 +103,26 @@ class _Settings(NamedTuple):
     project: bool
 
 
-def _solve(briefing: Briefing, settings: _Settings) -> Policy:
+def _solve(context: Context, settings: _Settings) -> Policy:
     points, bases, sweeps, steps, leaf, project = settings
-    problem, tracker, rng = briefing.problem, briefing.tracker, generator(briefing.seed, "beetle")
-    mdp, luck = tracker.mdp, Random(rng.random())
+    problem, tracker, rng = (
+        context.problem,
+        context.planning_tracker,
+        generator(context.seed, "beetle"),
+    )
+    mdp, random = tracker.mdp, Random(rng.random())
     dynamics, size = Dynamics(mdp, tracker.mixture), len(tracker.mixture.rows.index)
     met = [HyperState(state) for state in range(mdp.shape[0])]
     if project:
-        met += _played(dynamics, problem.start.tolist(), points, steps, luck)
+        met += _played(dynamics, problem.start.tolist(), points, steps, random)
     else:
-        tasks = [Task(dynamics, root, np.zeros(len(met)), 0) for root in met]
+        tasks = [Task(dynamics, root, np.zeros(len(met))) for root in met]
         met += [at for task in tasks for at, _ in forward_search.grow(task, sweeps).nodes]
     met = [at for at in dict.fromkeys(met) if dynamics.actions[at.state]]
-    states, counts, _ = found = _points(dynamics, met, luck if project else None)
+    states, counts, _ = found = _points(dynamics, met, random if project else None)
     values = np.zeros(mdp.shape[0])
     if leaf == "mean":
-        values = optima(mdp, briefing.belief.mixture.mean()[None]).value[0]
+        values = optima(mdp, context.belief.mixture.mean()[None]).value[0]
     with progress("Solving BEETLE", sweeps) as advance:
         basis = (
             Basis.projecting(tracker, counts, bases) if project else Basis.complete(tracker, sweeps)
@@ -153,17 +143,20 @@ def _solve(briefing: Briefing, settings: _Settings) -> Policy:
     return Policy(problem, "beetle", xr.Dataset(tables), float(value), np.nan)
 
 
-def _cost(briefing: Briefing, settings: _Settings) -> tuple[float, float]:
+def _cost(context: Context, settings: _Settings) -> tuple[float, float]:
     """Rough seconds and numbers."""
-    problem, sweeps, project = briefing.problem, settings.sweeps, settings.project
+    problem, sweeps, project = context.problem, settings.sweeps, settings.project
     points: float = settings.points + len(problem.states)
     bases: float = min(settings.bases, points)
     if not project:
         bases = min(float(comb(max(len(problem.prior), 1) + sweeps, sweeps)), 1e50)
         nodes = forward_search.expanded_nodes(problem, sweeps)
         points = len(problem.states) * (nodes if problem.ambiguity else min(nodes, bases))
-    mdp, (components, size) = briefing.tracker.mdp, briefing.tracker.mixture.concentration.shape
-    states, moves, width = mdp.shape[0], branching(mdp), briefing.tracker.width
+    mdp, (components, size) = (
+        context.planning_tracker.mdp,
+        context.planning_tracker.mixture.concentration.shape,
+    )
+    states, moves, width = mdp.shape[0], branching(mdp), context.planning_tracker.width
     products = size * bases * (bases if project else 2)
     beliefs = points * moves + project * size * bases
     once = beliefs * (2e-9 * size + 4e-8 * components * bases) + 3e-7 * points * components * size
@@ -181,10 +174,8 @@ def _follower(tracker: Tracker, policy: Policy) -> Beetle:
     place = np.arange(len(state)) - np.searchsorted(state, state)
     coefficients = np.zeros((states, place.max() + 1, tables.sizes["monomial"]))
     actions = np.full(coefficients.shape[:2], -1)
-    coefficients[state, place], actions[state, place] = (
-        tables["coefficient"],
-        tables["alpha_action"],
-    )
+    coefficients[state, place] = tables["coefficient"]
+    actions[state, place] = tables["alpha_action"]
     return Beetle(
         tracker,
         Monomials.of(tracker, tables["exponent"].to_numpy()).padded(),
@@ -196,7 +187,7 @@ def _follower(tracker: Tracker, policy: Policy) -> Beetle:
 
 
 def beetle(
-    briefing: Briefing,
+    context: Context,
     *,
     policy: Saved | None = None,
     points: Count | None = None,
@@ -214,11 +205,11 @@ def beetle(
     if policy is not None:
         has_settings = any((points, bases, sweeps, steps, leaf, not project))
         return _follower(
-            briefing.tracker, matching(policy, "beetle", briefing.problem, has_settings)
+            context.planning_tracker, matching(policy, "beetle", context.problem, has_settings)
         )
-    sweeps = sweeps or min(cut_off(briefing), MOST_SWEEPS)
-    steps = steps or min(max(briefing.horizon, LEAST_STEPS), MOST_STEPS)
+    sweeps = sweeps or min(cut_off(context), MOST_SWEEPS)
+    steps = steps or min(max(context.horizon, LEAST_STEPS), MOST_STEPS)
     settings = _Settings(points or POINTS, bases or BASES, sweeps, steps, leaf or "mean", project)
     remedy = "Lower points, bases or sweeps" if project else "Lower sweeps, or project"
-    require_fit("beetle: solving", *_cost(briefing, settings), most_seconds, remedy)
-    return _follower(briefing.tracker, _solve(briefing, settings))
+    require_fit("beetle: solving", *_cost(context, settings), most_seconds, remedy)
+    return _follower(context.planning_tracker, _solve(context, settings))

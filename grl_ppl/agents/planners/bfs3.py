@@ -5,32 +5,31 @@ upper bound U, then the child with the largest count · (U - L), and backs both 
 actions are scored by the mean of R + γ U over their C successors, after N rollouts from each.
 """
 
-from random import Random
-
-from grl_ppl.agents.briefing import Briefing, Count, Positive
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm
-from grl_ppl.agents.planners.bounds import Induction, certain, seconds_to_induce
+from grl_ppl.agents.planners.bounds import certain, seconds_to_induce
 from grl_ppl.agents.planners.budget import SECONDS_TO_DECIDE, require_fit
 from grl_ppl.agents.planners.forward_search import expanded_nodes
-from grl_ppl.agents.planners.host import HostSearcher, Task
-from grl_ppl.agents.planners.online import Guide
-from grl_ppl.agents.planners.tree import NUMBERS_A_BRANCH, Node, Tree, seconds_to_expand
+from grl_ppl.agents.planners.host import HostSearcher
+from grl_ppl.agents.planners.online import Heuristic
+from grl_ppl.agents.planners.tree import NUMBERS_A_BRANCH, Node, Task, Tree, seconds_to_expand
+from grl_ppl.options import Count, Positive
 
 
-def expand(tree: Tree, node: Node, width: int, luck: Random) -> None:
+def expand(tree: Tree, node: Node, width: int) -> None:
     """In a random order, so that ties do not always go to the first action."""
     actions = tree.actions(node)
-    for action in luck.sample(actions, len(actions)):
-        tree.draw(node, action, luck, width)
+    for action in tree.rng.sample(actions, len(actions)):
+        tree.draw(node, action, width)
     tree.back_up([node])
 
 
-def rollout(tree: Tree, node: Node, width: int, luck: Random) -> None:
+def rollout(tree: Tree, node: Node, width: int) -> None:
     """Down to a node whose value is known."""
     path = []
     while node.gap > 0:
         if not node.branches:
-            expand(tree, node, width, luck)
+            expand(tree, node, width)
         path.append(node)
         node = node.most_promising()
     tree.back_up(reversed(path))
@@ -38,33 +37,32 @@ def rollout(tree: Tree, node: Node, width: int, luck: Random) -> None:
 
 def grow(task: Task, rollouts: int, width: int, depth: int) -> Tree:
     """A successor that was drawn twice gets twice the rollouts."""
-    bounds, luck = certain(Induction(task.dynamics.mdp, task.leaf), depth), task.luck()
-    tree = Tree(task.dynamics, task.root, depth, bounds)
-    expand(tree, tree.root, width, luck)
+    tree = Tree(task, depth, certain(task.dynamics.mdp, task.leaf, depth))
+    expand(tree, tree.root, width)
     for branches in tree.root.branches.values():
         for (_, child), count in branches.items():
             for _ in range(int(count) * rollouts):
                 if child.gap <= 0:
                     break
-                rollout(tree, child, width, luck)
+                rollout(tree, child, width)
     tree.back_up([tree.root])
     return tree
 
 
 def bfs3(
-    briefing: Briefing,
+    context: Context,
     *,
     rollouts: Count = 10,
     width: Count = 20,
     depth: Count = 2,
-    leaf: Guide = "mean",
+    leaf: Heuristic = "mean",
     most_seconds: Positive = SECONDS_TO_DECIDE,
 ) -> Algorithm:
     """`rollouts` is N, and `width` is C."""
-    mdp = briefing.problem.mdp
-    (states, actions), children = mdp.shape, min(width, briefing.tracker.width)
+    mdp = context.problem.mdp
+    (states, actions), children = mdp.shape, min(width, mdp.widest)
     tree_size = min(
-        expanded_nodes(briefing.problem, depth), depth * (actions * children) ** min(depth - 1, 50)
+        expanded_nodes(context.problem, depth), depth * (actions * children) ** min(depth - 1, 50)
     )
     nodes = min(actions * width * rollouts * depth, tree_size)
     visit = seconds_to_expand(actions, actions * children) + 3e-7 * actions * width
@@ -76,4 +74,4 @@ def bfs3(
         "Lower rollouts, width or depth",
     )
     budget = {"rollouts": rollouts, "width": width, "depth": depth}
-    return HostSearcher(briefing.tracker, leaf, grow, budget, "upper")
+    return HostSearcher(context.planning_tracker, leaf, grow, budget, "upper")

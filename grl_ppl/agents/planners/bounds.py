@@ -6,87 +6,47 @@ that is V*_θ,k, and the Bayes-optimal value of a belief lies between (Dimitraka
     E[V^π_θ,k(s)] for any fixed policy π        and        E[V*_θ,k(s)].
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
+from itertools import islice
 
 import numpy as np
 
 from grl_ppl.agents.planners.hyperstates import Dynamics, HyperState, Observation
 from grl_ppl.arrays import Floats
+from grl_ppl.mdp.bellman import backup, backward_induction, best_value
 from grl_ppl.mdp.layout import Layout
 
 type Bounds = Callable[[HyperState, int], tuple[float, float]]
 """(hyper-state, steps left) -> (lower, upper)."""
 
 
-class Induction:
-    """Bellman's backup on the host, for any number of models at once."""
-
-    def __init__(self, mdp: Layout, leaf: Floats) -> None:
-        self.mdp, self.leaf = mdp, leaf
-        self._starts, self._acts = mdp.first_edge[:-1][mdp.possible.ravel()], mdp.available.any(1)
-        self._allowed = mdp.available[mdp.possible]  # A forbidden pair has edges too.
-
-    def _by_pair(self, combine: np.ufunc, by_edge: Floats) -> Floats:
-        q = np.full((*by_edge.shape[:-1], *self.mdp.shape), -np.inf)
-        combined = combine.reduceat(by_edge, self._starts, axis=-1)
-        q[..., self.mdp.available] = combined[..., self._allowed]
-        return q
-
-    def q(self, value: Floats, probability: Floats | float, combine: np.ufunc = np.add) -> Floats:
-        """(..., S, A) from V (..., S) and edge probabilities (..., E); -inf if unavailable."""
-        ahead = np.take(self.mdp.discount * value, self.mdp.next_state, axis=-1)
-        return self._by_pair(combine, probability * (self.mdp.reward + ahead))
-
-    def best(self, q: Floats) -> Floats:
-        """(..., S), and 0 in a terminal state."""
-        return np.where(self._acts, q.max(-1), 0)
-
-    def optimal(
-        self, steps: int, probability: Floats | float, combine: np.ufunc = np.add
-    ) -> Iterator[Floats]:
-        """Q* with 1, 2, … `steps` steps left."""
-        value = self.leaf
-        for _ in range(steps):
-            yield (q := self.q(value, probability, combine))
-            value = self.best(q)
-
-    def of_policy(self, guides: Iterator[Floats], probability: Floats) -> Iterator[Floats]:
-        """V with 1, 2, … steps left, of acting greedily on each of the `guides` (S, A) in turn."""
-        value, states = self.leaf, np.arange(len(self.leaf))
-        for guide in guides:
-            taken = self.q(value, probability)[..., states, guide.argmax(1)]
-            yield (value := np.where(self._acts, taken, 0))
-
-
-def at_leaf(leaf: Floats) -> Bounds:
-    """The leaf value, however many steps are left."""
-    values = leaf.tolist()
-    return lambda at, left: (values[at.state], values[at.state])
-
-
-def certain(induction: Induction, depth: int) -> Bounds:
+def certain(mdp: Layout, leaf: Floats, depth: int) -> Bounds:
     """As if every move went to the worst of its possible next states, or to the best."""
-    lower, upper = (
-        np.array(
-            [induction.leaf, *map(induction.best, induction.optimal(depth, 1.0, luck))]
-        ).tolist()
-        for luck in (np.minimum, np.maximum)
-    )
-    return lambda at, left: (lower[left][at.state], upper[left][at.state])
+    lower, upper = [leaf], [leaf]
+    for values, extreme in (lower, np.minimum), (upper, np.maximum):
+        for _ in range(depth):
+            by_edge = mdp.reward + mdp.at_next_state(mdp.discount * values[-1])
+            values.append(best_value(mdp.reduce_by_pair(extreme, by_edge), mdp.available))
+    low, high = np.array([lower, upper]).tolist()
+    return lambda at, left: (low[left][at.state], high[left][at.state])
 
 
-def sampled(dynamics: Dynamics, induction: Induction, depth: int, log_theta: Floats) -> Bounds:
+def sampled(dynamics: Dynamics, leaf: Floats, depth: int, log_theta: Floats) -> Bounds:
     """The two expectations, from draws (n, D) of the root's belief, with π the mean model's.
 
     The draws are weighted by the likelihood of what a node has seen. The certain bounds count as
     one more draw, so a node that few draws explain keeps a wide gap.
     """
-    mdp, sure = dynamics.mdp, certain(induction, depth)
-    models = mdp.probabilities(np.exp(log_theta))
-    guides = induction.optimal(depth, mdp.probabilities(dynamics.mixture.mean()))
-    lower = list(induction.of_policy(guides, models))
-    values = np.stack([lower, list(map(induction.best, induction.optimal(depth, models)))], 1)
+    mdp, sure = dynamics.mdp, certain(dynamics.mdp, leaf, depth)
+    models, states = mdp.probabilities(np.exp(log_theta)), np.arange(len(leaf))
+    rewards, acts = mdp.rewards(models), mdp.available.any(1)
+    plans = backward_induction(mdp, mdp.probabilities(dynamics.mixture.mean()), leaf)
+    values, lower = np.empty((depth, 2, len(models), len(leaf))), leaf
+    for step, q in enumerate(islice(backward_induction(mdp, models, leaf), depth)):
+        policy = np.where(mdp.available, next(plans), -np.inf).argmax(1)
+        lower = acts * backup(mdp, models, rewards, lower)[..., states, policy]
+        values[step, 0], values[step, 1] = lower, best_value(q, mdp.available)
 
     @cache
     def log_likelihood(observation: Observation) -> Floats:
@@ -107,5 +67,5 @@ def sampled(dynamics: Dynamics, induction: Induction, depth: int, log_theta: Flo
 
 
 def seconds_to_induce(mdp: Layout, steps: float, models: int = 1) -> float:
-    """A rough price."""
+    """The rough cost of backward induction."""
     return steps * (1.5e-5 + 4e-9 * models * len(mdp.state))

@@ -7,15 +7,15 @@ again. It ends when the root's bounds meet, and acts on the lower ones.
 
 import numpy as np
 
-from grl_ppl.agents.briefing import Briefing, Count, Positive
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm
-from grl_ppl.agents.planners.bounds import Induction, certain, sampled, seconds_to_induce
+from grl_ppl.agents.planners.bounds import certain, sampled, seconds_to_induce
 from grl_ppl.agents.planners.budget import SECONDS_TO_DECIDE, require_fit
 from grl_ppl.agents.planners.forward_search import expanded_nodes
-from grl_ppl.agents.planners.host import HostSearcher, Task
-from grl_ppl.agents.planners.online import Guide
-from grl_ppl.agents.planners.tree import NUMBERS_A_BRANCH, Tree, branching, seconds_to_expand
-from grl_ppl.options import CountOrZero
+from grl_ppl.agents.planners.host import HostSearcher
+from grl_ppl.agents.planners.online import Heuristic
+from grl_ppl.agents.planners.tree import NUMBERS_A_BRANCH, Task, Tree, branching, seconds_to_expand
+from grl_ppl.options import Count, CountOrZero, Positive
 
 
 def narrow(tree: Tree, expansions: int) -> Tree:
@@ -35,28 +35,27 @@ def narrow(tree: Tree, expansions: int) -> Tree:
 
 def grow(task: Task, expansions: int, samples: int, depth: int) -> Tree:
     """With no samples, the bounds are certain."""
-    dynamics, induction = task.dynamics, Induction(task.dynamics.mdp, task.leaf)
     if samples:
-        draws = dynamics.mixture.log_draws(np.random.default_rng(task.seed), samples)
-        bounds = sampled(dynamics, induction, depth, draws)
+        draws = task.dynamics.mixture.log_draws(np.random.default_rng(task.seed), samples)
+        bounds = sampled(task.dynamics, task.leaf, depth, draws)
     else:
-        bounds = certain(induction, depth)
-    return narrow(Tree(dynamics, task.root, depth, bounds), expansions)
+        bounds = certain(task.dynamics.mdp, task.leaf, depth)
+    return narrow(Tree(task, depth, bounds), expansions)
 
 
 def branch_and_bound(
-    briefing: Briefing,
+    context: Context,
     *,
     expansions: Count = 20,
     samples: CountOrZero = 64,
     depth: Count = 10,
-    leaf: Guide = "mean",
+    leaf: Heuristic = "mean",
     most_seconds: Positive = SECONDS_TO_DECIDE,
 ) -> Algorithm:
     """`samples` models estimate the bounds."""
-    mdp = briefing.problem.mdp
+    mdp = context.problem.mdp
     (states, actions), branches = mdp.shape, branching(mdp)
-    nodes = min(expansions, expanded_nodes(briefing.problem, depth))
+    nodes = min(expansions, expanded_nodes(context.problem, depth))
     weighing = branches * (1.5e-5 + 2e-8 * samples) + 3e-7 * branches * min(depth, nodes)
     require_fit(
         f"branch_and_bound: each step, with {expansions:,} expansions, {samples:,} samples and "
@@ -69,4 +68,4 @@ def branch_and_bound(
         "Lower expansions, samples or depth",
     )
     budget = {"expansions": expansions, "samples": samples, "depth": depth}
-    return HostSearcher(briefing.tracker, leaf, grow, budget, "lower")
+    return HostSearcher(context.planning_tracker, leaf, grow, budget, "lower")

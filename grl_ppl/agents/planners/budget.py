@@ -7,7 +7,7 @@ from math import ceil, log
 
 import numpy as np
 
-from grl_ppl.agents.briefing import MOST_NUMBERS, Briefing
+from grl_ppl.agents.context import MOST_NUMBERS, Context
 from grl_ppl.arrays import Array
 from grl_ppl.errors import InputError
 
@@ -36,9 +36,9 @@ def require_fit(
     )
 
 
-def cut_off(briefing: Briefing) -> int:
+def cut_off(context: Context) -> int:
     """The depth d at which γ^d reaches the accuracy, or five horizons if that is sooner."""
-    discount, most = float(briefing.problem.mdp.discount), 5 * briefing.horizon
+    discount, most = float(context.problem.mdp.discount), 5 * context.horizon
     return min(ceil(log(ACCURACY) / log(max(discount, ACCURACY))), most) if discount < 1 else most
 
 

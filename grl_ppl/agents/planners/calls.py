@@ -8,17 +8,18 @@ import jax
 import numpy as np
 import pandas as pd
 
-from grl_ppl.agents.briefing import Briefing
 from grl_ppl.agents.catalogue import recipe
-from grl_ppl.agents.planners.hyperstates import acting_state, require_known_rewards
-from grl_ppl.agents.planners.online import Found, Searcher
+from grl_ppl.agents.context import Context
+from grl_ppl.agents.planners.hyperstates import acting_state
+from grl_ppl.agents.planners.online import RootValues, Searcher
 from grl_ppl.agents.planners.policy import Policy
 from grl_ppl.arrays import Array, generator, in_float64, jax_key
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.errors import InputError, unknown
+from grl_ppl.errors import InputError
 from grl_ppl.model.caveats import caveats
 from grl_ppl.model.counts import CountsLike
 from grl_ppl.model.problem import Problem
+from grl_ppl.options import one_of
 from grl_ppl.progress import progress
 
 SEARCHES = "forward_search", "sparse_sampling", "hmdp", "bfs3", "branch_and_bound", "bamcp"
@@ -52,20 +53,13 @@ class Decision:
 
 def _recipe(
     method: str, options: dict[str, object], kind: str, names: tuple[str, ...]
-) -> Callable[[Briefing], Any]:
-    if (name := str(method).partition(":")[0].strip()) not in names:
-        raise InputError(f"method: {unknown(kind, name, names)}")
-    build = recipe(method, options)
-
-    def checked(briefing: Briefing) -> Any:
-        require_known_rewards(briefing.problem, name)
-        return build(briefing)
-
-    return checked
+) -> Callable[[Context], Any]:
+    one_of(kind, str(method).partition(":")[0].strip(), names)
+    return recipe(method, options)
 
 
 @jax.jit
-def _consider(searcher: Searcher, state: Array, key: Array) -> Found:
+def _consider(searcher: Searcher, state: Array, key: Array) -> RootValues:
     return searcher.consider(searcher.start(key), state, key)[0]
 
 
@@ -88,22 +82,20 @@ def search(
         seed: the same seed gives the same result.
         options: the method's own; see docs/planning.md.
     """
-    build, briefing = (
-        _recipe(method, options, "search", SEARCHES),
-        Briefing.of(problem, counts, seed),
-    )
-    number, actions = acting_state(briefing.problem, state), briefing.problem.actions
-    searcher, key = build(briefing), jax_key(generator(seed, "search"))
+    build = _recipe(method, options, "search", SEARCHES)
+    context = Context.of(problem, counts, seed)
+    number, actions = acting_state(context.problem, state), context.problem.actions
+    searcher, key = build(context), jax_key(generator(seed, "search"))
     with progress("Searching"):
         found = jax.device_get(_consider(searcher, number, key))
     columns = {name: getattr(found, name) for name in ("q", "lower", "upper")}
     table = pd.DataFrame(columns, pd.Index(actions, name="action"))
-    table = table[briefing.problem.available[number]].dropna(axis=1, how="all")
+    table = table[context.problem.available[number]].dropna(axis=1, how="all")
     if "q" not in table or np.isinf(table["q"]).any():
         raise InputError(
             "these values are too large to compute. Lower the discount or the rewards."
         )
-    return Decision(table, int(found.nodes), tuple(caveats(briefing.problem)))
+    return Decision(table, int(found.nodes), tuple(caveats(context.problem)))
 
 
 @in_float64
@@ -124,5 +116,5 @@ def solve_offline(
         options: the method's own; see docs/planning.md.
     """
     build = _recipe(method, options, "offline solver", SOLVERS)
-    policy: Policy = build(Briefing.of(problem, counts, seed)).policy
+    policy: Policy = build(Context.of(problem, counts, seed)).policy
     return policy

@@ -10,25 +10,25 @@ from itertools import accumulate, islice
 
 import numpy as np
 
-from grl_ppl.agents.briefing import Briefing, Count, Positive
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm
-from grl_ppl.agents.planners.bounds import at_leaf
 from grl_ppl.agents.planners.budget import SECONDS_TO_DECIDE, cut_off, require_fit
-from grl_ppl.agents.planners.host import HostSearcher, Task
-from grl_ppl.agents.planners.online import Guide
-from grl_ppl.agents.planners.tree import NUMBERS_A_BRANCH, Tree, branching, seconds_to_expand
+from grl_ppl.agents.planners.host import HostSearcher
+from grl_ppl.agents.planners.online import Heuristic
+from grl_ppl.agents.planners.tree import NUMBERS_A_BRANCH, Task, Tree, branching, seconds_to_expand
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.knowledge import SILENT
 from grl_ppl.model.problem import Problem
+from grl_ppl.options import Count, Positive
 
 DEFAULT_BRANCHES = 2000
 MOST_LEVELS = 500
-"""That are counted one by one. Deeper ones are taken to be as large as the last."""
+"""Levels whose sizes are estimated one by one. Deeper ones count as the last does."""
 
 
 def grow(task: Task, depth: int) -> Tree:
     """The whole tree."""
-    tree = Tree(task.dynamics, task.root, depth, at_leaf(task.leaf))
+    tree = Tree(task, depth)
     waiting = [tree.root]
     while waiting:
         if not (node := waiting.pop()).branches:
@@ -70,17 +70,17 @@ def require_room(request: str, problem: Problem, depth: int, most_seconds: float
 
 
 def forward_search(
-    briefing: Briefing,
+    context: Context,
     *,
     depth: Count | None = None,
-    leaf: Guide = "mean",
+    leaf: Heuristic = "mean",
     most_seconds: Positive = SECONDS_TO_DECIDE,
 ) -> Algorithm:
     """By default, as deep as 2,000 branches allow."""
-    problem = briefing.problem
+    problem = context.problem
     if depth is None:
-        totals = accumulate(islice(level_sizes(problem), cut_off(briefing)))
+        totals = accumulate(islice(level_sizes(problem), cut_off(context)))
         most = DEFAULT_BRANCHES / branching(problem.mdp)
         depth = max(sum(nodes <= most for nodes in totals), 1)
     require_room(f"forward_search: each step, at depth {depth:,},", problem, depth, most_seconds)
-    return HostSearcher(briefing.tracker, leaf, grow, {"depth": depth})
+    return HostSearcher(context.planning_tracker, leaf, grow, {"depth": depth})

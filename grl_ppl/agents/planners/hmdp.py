@@ -14,26 +14,26 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from grl_ppl.agents.briefing import Briefing, Count, Positive
+from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm
-from grl_ppl.agents.planners.bounds import at_leaf
 from grl_ppl.agents.planners.budget import SECONDS_TO_DECIDE, require_fit
 from grl_ppl.agents.planners.forward_search import expanded_nodes
-from grl_ppl.agents.planners.host import HostSearcher, Task
-from grl_ppl.agents.planners.online import Guide
-from grl_ppl.agents.planners.tree import NUMBERS_A_BRANCH, Tree, seconds_to_expand
+from grl_ppl.agents.planners.host import HostSearcher
+from grl_ppl.agents.planners.online import Heuristic
+from grl_ppl.agents.planners.tree import NUMBERS_A_BRANCH, Task, Tree, seconds_to_expand
+from grl_ppl.options import Count, Positive
 
 
 def sample(task: Task, paths: int, depth: int) -> Tree:
     """The tree before it is solved. Every action is tried at the root."""
-    tree, luck = Tree(task.dynamics, task.root, depth, at_leaf(task.leaf)), task.luck()
+    tree = Tree(task, depth)
     for action in tree.actions(tree.root):
         tree.expand(tree.root, action)
     for _ in range(paths):
         node = tree.root
         while actions := tree.actions(node):
-            children = tree.expand(node, action := luck.choice(actions))
-            (node,) = luck.choices(children, list(node.branches[action].values()))
+            children = tree.expand(node, action := tree.rng.choice(actions))
+            (node,) = tree.rng.choices(children, list(node.branches[action].values()))
     return tree
 
 
@@ -64,16 +64,16 @@ def grow(task: Task, paths: int, depth: int) -> Tree:
 
 
 def hmdp(
-    briefing: Briefing,
+    context: Context,
     *,
     paths: Count = 30,
     depth: Count = 3,
-    leaf: Guide = "learned",
+    leaf: Heuristic = "learned",
     most_seconds: Positive = SECONDS_TO_DECIDE,
 ) -> Algorithm:
     """`leaf` values the fringe."""
-    actions, width = briefing.problem.mdp.shape[1], briefing.tracker.width
-    pairs = min(actions + paths * depth, actions * expanded_nodes(briefing.problem, depth))
+    actions, width = context.problem.mdp.shape[1], context.problem.mdp.widest
+    pairs = min(actions + paths * depth, actions * expanded_nodes(context.problem, depth))
     require_fit(
         f"hmdp: each step, with {paths:,} paths of depth {depth:,},",
         paths * depth * (3e-6 + 1e-7 * width) + pairs * 2 * seconds_to_expand(1, width),
@@ -81,4 +81,4 @@ def hmdp(
         most_seconds,
         "Lower paths or depth",
     )
-    return HostSearcher(briefing.tracker, leaf, grow, {"paths": paths, "depth": depth})
+    return HostSearcher(context.planning_tracker, leaf, grow, {"paths": paths, "depth": depth})

@@ -1,33 +1,18 @@
 """Calling a search that is written in plain Python from an agent's compiled code."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from random import Random
-from typing import Any, Literal, NamedTuple
+from dataclasses import field
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from grl_ppl.agents.planners.hyperstates import Dynamics, HyperState
-from grl_ppl.agents.planners.online import Found, Memory, Searcher
-from grl_ppl.agents.planners.tree import Tree
+from grl_ppl.agents.planners.online import RootValues, Searcher
+from grl_ppl.agents.planners.tree import Task, Tree
+from grl_ppl.agents.replanning import Memory
 from grl_ppl.arrays import STATIC, Array, Floats
-from grl_ppl.mdp.layout import Layout
-
-
-class Task(NamedTuple):
-    """What a search starts from."""
-
-    dynamics: Dynamics
-    root: HyperState
-    leaf: Floats
-    """(S,) the value where the search ends."""
-    seed: int
-
-    def luck(self) -> Random:
-        """For single draws, at which it is far faster than NumPy."""
-        return Random(self.seed)
 
 
 def call_back(function: Callable[..., Floats], size: int, *arguments: Any) -> Array:
@@ -53,8 +38,6 @@ def call_back(function: Callable[..., Floats], size: int, *arguments: Any) -> Ar
     return jax.lax.bitcast_convert_type(halves, jnp.float64)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
 class HostSearcher(Searcher):
     """It acts on the root of the tree that `grow(task, **budget)` returns."""
 
@@ -63,11 +46,9 @@ class HostSearcher(Searcher):
     acts_on: Literal["value", "lower", "upper"] = field(default="value", metadata=STATIC)
     """`value` if the tree's lower and upper values are one estimate."""
 
-    def search(self, mdp: Layout, memory: Memory, state: Array, key: Array) -> Found:
+    def search(self, memory: Memory, state: Array, key: Array) -> RootValues:
         """From the present belief."""
-        grow, actions, mixture = self.grow, mdp.shape[1], self.tracker.mixture
-        alpha = mixture.concentration + memory.seen.counts
-        mixture = replace(mixture, concentration=alpha, log_weight=memory.seen.log_weight)
+        grow, actions = self.grow, self.tracker.mdp.shape[1]
 
         def on_host(belief: Any, state: Array, leaf: Floats, seed: Array, budget: Any) -> Floats:
             if not np.isfinite(leaf).all():  # Too large to compute, so every action ties.
@@ -77,8 +58,9 @@ class HostSearcher(Searcher):
             q = [tree.root.q.get(action, (np.nan, np.nan)) for action in range(actions)]
             return np.append(np.transpose(q), len(tree.nodes))
 
-        given = (mdp, mixture), state, memory.guide.value, jax.random.bits(key, (), jnp.uint32)
+        belief = self.tracker.mdp, self.tracker.posterior(memory.seen)
+        given = belief, state, memory.kept.value, jax.random.bits(key, (), jnp.uint32)
         flat = call_back(on_host, 2 * actions + 1, *given, self.budget)
         lower, upper = bounds = flat[:-1].reshape(2, actions)
         shown = bounds * (jnp.nan if self.acts_on == "value" else 1)
-        return Found(upper if self.acts_on == "upper" else lower, shown[0], shown[1], flat[-1])
+        return RootValues(upper if self.acts_on == "upper" else lower, shown[0], shown[1], flat[-1])

@@ -8,19 +8,17 @@ after those observations, and it moves by that belief's predictive distribution:
 Where several outcomes of a shared row explain a transition, the belief sums over which it was.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, groupby, product
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from grl_ppl.arrays import Floats, Ints
-from grl_ppl.errors import InputError
 from grl_ppl.mdp.layout import KNOWN, Layout
-from grl_ppl.model.priors.mixture import Mixture
+from grl_ppl.model.priors.mixture import Mixture, log_joint
 from grl_ppl.model.problem import Problem
 
 type Observation = tuple[int, ...]
@@ -50,7 +48,7 @@ class Move(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """A pair's moves at some hyper-state."""
+    """The predictive distribution over a pair's moves, at some hyper-state."""
 
     moves: list[Move]
     probability: list[float]
@@ -68,19 +66,17 @@ class _Pair(NamedTuple):
 
 
 type _Split = dict[tuple[int, ...], Floats]
-"""For each way of explaining some observations: its probability with each component, (K,)."""
+"""The exact posterior of a block. For each multiset of entries of θ that explains its observations,
+the log probability (K,) of that explanation together with each component."""
 
 
 class Dynamics:
-    """From one root belief. It remembers what it has worked out."""
+    """The transition function of the hyper-states under one root belief, with a cache."""
 
     def __init__(self, mdp: Layout, mixture: Mixture) -> None:
         self.mdp, self.mixture, self.discount = mdp, mixture, float(mdp.discount)
         self.actions = [[a for a, can in enumerate(row) if can] for row in mdp.available.tolist()]
-        self._totals, self._weight = (
-            mixture.rows.sum(mixture.concentration),
-            np.exp(mixture.log_weight),
-        )
+        self._totals = mixture.rows.sum(mixture.concentration)
         self._row, self._block = mixture.rows.index, mixture.blocks.index[mixture.rows.index]
         # Rows are independent unless a mixture links them.
         self._group = self._row if len(self._totals) == 1 else self._block
@@ -104,33 +100,36 @@ class Dynamics:
             return set()
         return set(np.flatnonzero(self._group == self._group[entry]).tolist())
 
-    def _means(self, entries: Ints, counted: tuple[int, ...]) -> Floats:
-        """(K, n) each component's mean of some entries of one row, with more entries counted."""
-        row, added = self._row[entries[0]], np.array(counted, int)
-        alpha = self.mixture.concentration[:, entries] + (entries[:, None] == added).sum(1)
-        return np.asarray(alpha / (self._totals[:, row, None] + (self._row[added] == row).sum()))
+    def _log_joint(self, entries: Ints, counted: tuple[int, ...], log_weight: Floats) -> Floats:
+        """(K, n) the mixture's `log_joint` for some entries of one row, with more `counted`."""
+        row, alpha = self._row[entries[0]], self.mixture.concentration.take(entries, 1)
+        if own := [entry for entry in counted if self._row[entry] == row]:
+            alpha = alpha + [own.count(entry) for entry in entries.tolist()]
+        return np.asarray(log_joint(log_weight, alpha, self._totals[:, row] + len(own)))
 
     def _split(self, block: int, seen: Observations) -> _Split:
         """Bayes's rule, one observation of the block at a time."""
-        split: _Split = {(): self._weight[:, block]}
-        if len(self._weight) == 1 and sum(map(len, seen)) == len(seen):
+        split: _Split = {(): self.mixture.log_weight[:, block]}
+        if len(self._totals) == 1 and sum(map(len, seen)) == len(seen):
             return {sum(seen, ()): split[()]}
         for count, observation in enumerate(seen, 1):
             if seen[:count] not in self._splits:
-                joint: dict[tuple[int, ...], Any] = defaultdict(float)
-                for counted, weight in split.items():
-                    means = self._means(np.array(observation), counted)
-                    for entry, mean in zip(observation, means.T, strict=True):
-                        joint[tuple(sorted((*counted, entry)))] += weight * mean
-                evidence = sum(weight.sum() for weight in joint.values())
-                self._splits[seen[:count]] = {way: p / evidence for way, p in joint.items()}
+                joint: _Split = {}
+                for counted, log_weight in split.items():
+                    columns = self._log_joint(np.array(observation), counted, log_weight).T
+                    for entry, column in zip(observation, columns, strict=True):
+                        way = tuple(sorted((*counted, entry)))
+                        joint[way] = np.logaddexp(joint[way], column) if way in joint else column
+                evidence = np.logaddexp.reduce(list(joint.values()), axis=None)
+                self._splits[seen[:count]] = {way: p - evidence for way, p in joint.items()}
             split = self._splits[seen[:count]]
         return split
 
     def mean(self, entries: Ints, seen: Observations) -> Floats:
         """E[θ | seen] for some entries of one row. All of `seen` must be linked to them."""
         split = self._split(self._block[entries[0]], seen)
-        return np.asarray(sum(weight @ self._means(entries, way) for way, weight in split.items()))
+        joint = [self._log_joint(entries, *each) for each in split.items()]
+        return np.asarray(np.exp(joint).sum((0, 1)))
 
     def forecast(self, at: HyperState, action: int) -> Forecast:
         """The predictive distribution of an available action."""
@@ -165,29 +164,18 @@ class Dynamics:
         """Each multiset of entries of θ that explains what was seen, and its probability."""
         for parts in product(*(self._split(*each).items() for each in self._grouped(at))):
             entries = sorted(entry for way, _ in parts for entry in way)
-            yield tuple(entries), prod(joint.sum() for _, joint in parts)
+            yield tuple(entries), prod(np.exp(joint).sum() for _, joint in parts)
 
     def belief(self, at: HyperState, rng: np.random.Generator) -> Mixture:
         """The hyper-state's mixture, given a draw of the explanation where there are several."""
-        alpha, weight = self.mixture.concentration.copy(), self._weight.copy()
+        alpha, log_weight = self.mixture.concentration.copy(), self.mixture.log_weight.copy()
         for block, seen in self._grouped(at):
-            ways = list(self._split(block, seen).items())
-            way, joint = ways[
-                rng.choice(len(ways), p=[p.sum() for _, p in ways]) if ways[1:] else 0
-            ]
-            np.add.at(alpha.T, list(way), 1)
-            weight[:, block] = joint / joint.sum()
-        with np.errstate(divide="ignore"):
-            return replace(self.mixture, concentration=alpha, log_weight=np.log(weight))
-
-
-def require_known_rewards(problem: Problem, planner: str) -> None:
-    """A hyper-state holds no belief about rewards."""
-    if problem.unknown_rewards:
-        raise InputError(
-            f"{planner} needs known rewards, and this problem has unknown ones. Give them as "
-            "known, or use an agent that learns them, such as psrl."
-        )
+            ways, joints = zip(*self._split(block, seen).items(), strict=True)
+            chances = np.exp(joints).sum(1)
+            i = rng.choice(len(ways), p=chances) if ways[1:] else 0
+            np.add.at(alpha.T, list(ways[i]), 1)
+            log_weight[:, block] = joints[i] - np.log(chances[i])
+        return replace(self.mixture, concentration=alpha, log_weight=log_weight)
 
 
 def acting_state(problem: Problem, state: object) -> int:

@@ -10,12 +10,10 @@ from typing import NamedTuple, Self
 
 import jax
 import numpy as np
-from scipy.special import logsumexp
 
 from grl_ppl.agents.planners.budget import padded
-from grl_ppl.agents.tracker import Seen, Tracker
+from grl_ppl.agents.tracker import Statistics, Tracker
 from grl_ppl.arrays import Array, Floats, Ints, namespace
-from grl_ppl.model.priors import dirichlet
 
 
 class _Factors(NamedTuple):
@@ -67,7 +65,7 @@ class Monomials(NamedTuple):
         """With factors and terms that nothing uses, and monomials that are 1."""
         return jax.tree.map(lambda a: padded(a, 0, 1), self)  # type: ignore[no-any-return]
 
-    def log_means(self, tracker: Tracker, seen: Seen) -> Array:
+    def log_means(self, tracker: Tracker, seen: Statistics) -> Array:
         """(..., m) log E[θ^n], for any number of beliefs."""
         logs = self.above.logs(tracker.mixture.concentration, seen.counts)
         logs = logs - self.below.logs(tracker.totals, seen.totals)
@@ -78,26 +76,19 @@ class Monomials(NamedTuple):
         return (top + xp.log(xp.exp(logs - top[..., None, :]).sum(-2))) @ self.terms
 
 
-def beliefs_after(tracker: Tracker, counts: Ints) -> tuple[Seen, Floats]:
+def beliefs_after(tracker: Tracker, counts: Ints) -> tuple[Statistics, Floats]:
     """The beliefs after each of (P, D) counts n, and (P,) log E[θ^n] before them."""
-    mixture, added = tracker.mixture, counts * 1.0
-    by_row = dirichlet.log_evidence(mixture.rows, mixture.concentration, added[:, None])
-    joint = mixture.log_weight + mixture.blocks.sum(by_row)
-    evidence = logsumexp(joint, axis=1, keepdims=True)
-    return Seen(added, mixture.rows.sum(added), joint - evidence), evidence.sum((1, 2))
+    log_weight, log_evidence = tracker.mixture.reweighted(added := counts * 1.0)
+    return Statistics(added, tracker.mixture.rows.sum(added), log_weight), log_evidence
 
 
-def one_more(tracker: Tracker, seen: Seen, entry: int) -> tuple[Seen, Floats]:
+def one_more(tracker: Tracker, seen: Statistics, entry: int) -> tuple[Statistics, Floats]:
     """P beliefs after one more count on an entry of θ, and (P,) its probability under each."""
     mixture, (counts, totals, log_weight) = tracker.mixture, (a.copy() for a in seen[:3])
     row = mixture.rows.index[entry]
-    alpha = mixture.concentration[:, entry] + counts[:, entry, None]
-    means, block = (
-        alpha / (tracker.totals[:, row] + totals[:, row, None]),
-        mixture.blocks.index[row],
-    )
-    chance = (np.exp(log_weight[..., block]) * means).sum(1)
-    log_weight[..., block] += np.log(means / chance[:, None])
+    joint = tracker.log_joint(seen, row, [entry])[..., 0]
+    log_chance = np.logaddexp.reduce(joint, axis=1)
+    log_weight[..., mixture.blocks.index[row]] = joint - log_chance[:, None]
     counts[:, entry] += 1
     totals[:, row] += 1
-    return Seen(counts, totals, log_weight), chance
+    return Statistics(counts, totals, log_weight), np.exp(log_chance)

@@ -1,7 +1,8 @@
 """The first levels of a Bayes-adaptive MDP, from left to right."""
 
+from collections.abc import Callable, Sequence
 from itertools import chain, cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,9 +12,6 @@ from matplotlib.lines import Line2D
 from grl_ppl.agents.planners.hyperstates import HyperState
 from grl_ppl.agents.planners.tree import Tree
 from grl_ppl.figures import GREY, LINES, blank, fit_legend, shortened, styled, titles
-
-if TYPE_CHECKING:
-    from grl_ppl.agents.planners.bayes_adaptive import BayesAdaptiveMDP
 
 _BOX = {"boxstyle": "round,pad=0.3", "facecolor": "white", "edgecolor": GREY}
 _GAP = 1.6
@@ -35,16 +33,17 @@ def _link(axes: Axes, start: _Point, end: _Point, margin: float, text: str, look
     axes.text(*place, text, color=look["color"], size=7, ha="center", va="center", bbox=backing)
 
 
-def _descriptions(mdp: "BayesAdaptiveMDP", levels: list[list[HyperState]]) -> dict[HyperState, str]:
-    lines = {at: mdp.describe(at) for at in chain(*levels)}
-    short = iter(titles(chain(*lines.values())))
-    return {at: "\n".join(next(short) for _ in each) for at, each in lines.items()}
-
-
 @styled()
-def plot_levels(mdp: "BayesAdaptiveMDP", levels: list[list[HyperState]], tree: Tree) -> Figure:
-    """A box for each hyper-state, and a line for each successor, with its probability."""
-    depth, names, texts = len(levels) - 1, mdp.problem.actions, _descriptions(mdp, levels)
+def plot_levels(
+    levels: list[list[HyperState]],
+    tree: Tree,
+    names: Sequence[str],
+    describe: Callable[[HyperState], list[str]],
+) -> Figure:
+    """A box for each hyper-state, and a line for each successor of the actions with `names`."""
+    depth, lines = len(levels) - 1, {at: describe(at) for at in chain(*levels)}
+    short = iter(titles(chain(*lines.values())))
+    texts = {at: "\n".join(next(short) for _ in each) for at, each in lines.items()}
     looks: list[Any] = [
         {"color": colour, "ls": dashes} for _, (colour, dashes) in zip(names, cycle(LINES))
     ]
@@ -71,8 +70,10 @@ def plot_levels(mdp: "BayesAdaptiveMDP", levels: list[list[HyperState]], tree: T
                 for action, (q, _) in node.q.items():
                     best = np.isclose(q, node.lower, 1e-9, 0)
                     look = looks[action] | ({"lw": 1.8} if best else {"lw": 0.7, "alpha": 0.55})
-                    for chance, _, after in mdp.successors(at, names[action]):
-                        _link(axes, place, places[step + 1][after], margin, f"{chance:.2g}", look)
+                    moves, chances, _ = tree.dynamics.forecast(at, action)
+                    for move, chance in zip(moves, chances, strict=True):
+                        end = places[step + 1][at.after(move)]
+                        _link(axes, place, end, margin, f"{chance:.2g}", look)
             axes.text(*place, text, size=7.5, ha="center", va="center", bbox=_BOX)
     axes.set(xlim=(-margin - 0.05, depth + margin + 0.05), ylim=(-height - 0.05, 0.05))
     axes.set(xticks=range(depth + 1), yticks=[])

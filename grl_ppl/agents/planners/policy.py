@@ -51,11 +51,10 @@ Saved = Path | Policy
 """A policy, or its file."""
 
 
-@dataclass(frozen=True, eq=False)
-class Follower(Algorithm):
+class OfflineAgent(Algorithm):
     """An agent that follows such a policy."""
 
-    policy: Policy | None = field(default=None, kw_only=True)
+    policy: Policy | None = field(default=None, kw_only=True, compare=False)
     """Left behind when the agent passes into compiled code."""
 
 

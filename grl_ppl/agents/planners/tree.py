@@ -9,15 +9,17 @@ hyper-state with as many steps left share a node.
 from collections import Counter
 from collections.abc import Iterable
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
 from grl_ppl.agents.planners.bounds import Bounds
 from grl_ppl.agents.planners.hyperstates import Dynamics, HyperState, Move
+from grl_ppl.arrays import Floats
 from grl_ppl.mdp.layout import Layout
 
 NUMBERS_A_BRANCH = 90
-"""A rough price in memory, with the branch's child."""
+"""The rough memory that a branch takes with its child, in units of 8 bytes."""
 
 
 def branching(mdp: Layout) -> int:
@@ -26,8 +28,18 @@ def branching(mdp: Layout) -> int:
 
 
 def seconds_to_expand(actions: int, branches: int) -> float:
-    """A rough price for one node."""
+    """The rough cost of expanding one node."""
     return 1.5e-5 * actions + 4e-6 * branches
+
+
+class Task(NamedTuple):
+    """What a search starts from."""
+
+    dynamics: Dynamics
+    root: HyperState
+    leaf: Floats
+    """(S,) the value where the search ends."""
+    seed: int = 0
 
 
 class Node:
@@ -54,12 +66,17 @@ class Node:
 
 
 class Tree:
-    """It starts as the root alone."""
+    """It starts as the root alone. Without `bounds`, a new node holds its state's leaf value."""
 
-    def __init__(self, dynamics: Dynamics, root: HyperState, depth: int, bounds: Bounds) -> None:
-        self.dynamics, self._bounds = dynamics, bounds
-        self.root = Node(root, depth, *bounds(root, depth))
-        self.nodes = {(root, depth): self.root}
+    def __init__(self, task: Task, depth: int, bounds: Bounds | None = None) -> None:
+        leaf = task.leaf.tolist()
+        self._bounds = bounds or (lambda at, left: (leaf[at.state], leaf[at.state]))
+        self.dynamics, self.root = (
+            task.dynamics,
+            Node(task.root, depth, *self._bounds(task.root, depth)),
+        )
+        self.nodes = {(task.root, depth): self.root}
+        self.rng = Random(task.seed)  # Far faster than NumPy at single draws.
 
     def actions(self, node: Node) -> list[int]:
         """None at the depth limit, or in a terminal state."""
@@ -83,10 +100,10 @@ class Tree:
                 self.link(node, action, move, chance)
         return [child for _, child in node.branches[action]]
 
-    def draw(self, node: Node, action: int, luck: Random, draws: int = 1) -> list[Node]:
+    def draw(self, node: Node, action: int, draws: int = 1) -> list[Node]:
         """Link successors drawn from the predictive distribution. Returns the distinct children."""
         moves, _, below = self.dynamics.forecast(node.at, action)
-        drawn = Counter(luck.choices(moves, cum_weights=below, k=draws))
+        drawn = Counter(self.rng.choices(moves, cum_weights=below, k=draws))
         return [self.link(node, action, move, count) for move, count in drawn.items()]
 
     def back_up(self, nodes: Iterable[Node]) -> None:

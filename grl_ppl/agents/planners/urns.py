@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from grl_ppl.agents.planners.scalar import Index, bisect, once, put, uniform
-from grl_ppl.agents.tracker import Seen, Tracker
+from grl_ppl.agents.tracker import Statistics, Tracker
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.mdp.layout import KNOWN, Layout
 
@@ -72,17 +72,10 @@ class Urns:
         prior = np.hstack([part.cumsum(1) for part in np.split(weights, starts, axis=1)])
         block = mixture.blocks.index[tracker.pair_row.ravel()]
         urn, first, last, block, edge = (a.astype(Index) for a in (urn, first, last, block, edge))
-        return cls(
-            urn,
-            first,
-            last,
-            block,
-            edge,
-            np.pad(prior, [(0, 0), (0, tracker.width)]),
-            tracker.width,
-        )
+        prior = np.pad(prior, [(0, 0), (0, tracker.width)])
+        return cls(urn, first, last, block, edge, prior, tracker.width)
 
-    def refilled(self, below: Array, tracker: Tracker, seen: Seen, pair: Array) -> Array:
+    def refilled(self, below: Array, tracker: Tracker, seen: Statistics, pair: Array) -> Array:
         """The running sums `below`, with one pair's urn brought up to date."""
         first, place = self.first[pair], jnp.arange(self.width, dtype=Index)
         changed = (first + place <= self.last[pair]) & (tracker.pair_row.ravel()[pair] != KNOWN)
@@ -102,7 +95,7 @@ class Urns:
         results = jnp.stack([mdp.reward[self.edge], mdp.next_state[self.edge]], 1)
 
         def move(
-            revealed: Revealed, simulation: Array, pair: Array, luck: Array
+            revealed: Revealed, simulation: Array, pair: Array, u: Array
         ) -> tuple[Revealed, Array, Array]:
             urn, first, last = self.urn[pair], self.first[pair], self.last[pair]
             if components > 1:
@@ -111,7 +104,7 @@ class Urns:
                 component = bisect(shares, start, start + components - 1, own, components) - start
                 first, last = (end + component * below.shape[1] for end in (first, last))
             m = jnp.maximum(revealed.uses[urn] - simulation * depth, 0)
-            x = once(luck * (m + flat[last]))
+            x = once(u * (m + flat[last]))
             fresh = bisect(flat, first, last, x - m, self.width) - first
             # The fresh draw waits in slot m, behind the earlier outcomes, and x picks a slot.
             slot, picked = (urn * depth + i.astype(Index) for i in (m, jnp.minimum(x, m)))

@@ -5,6 +5,9 @@
 After counts N it is again such a mixture, exactly:
 
     α_k ← α_k + N        c_k ← c_k · B(α_k + N) / B(α_k), renormalised
+
+`Mixture.update` is that rule. For a single count j the ratio is α_kj / Σ α_k, over j's row, and
+`log_joint` is that case, for the agents and planners that update one transition at a time.
 """
 
 from dataclasses import dataclass, replace
@@ -12,11 +15,20 @@ from typing import Self
 
 import jax
 import numpy as np
-from scipy.special import logsumexp
 
-from grl_ppl.arrays import Array, Floats, Ints
+from grl_ppl.arrays import Array, Floats, Ints, namespace
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.model.priors import dirichlet
+
+
+def log_joint(log_weight: Array, alpha: Array, total: Array) -> Array:
+    """(..., K, n) log P(component k, and a row's next outcome is j), on the host or in a kernel.
+
+    `log_weight` (..., K) is that of the row's block, `alpha` (..., K, n) holds some of the row's
+    concentrations, and `total` (..., K) is the sum of all of them. A column's sum is the outcome's
+    predictive probability, and the column divided by that is the block's weights after it.
+    """
+    return log_weight[..., None] + namespace(alpha, total).log(alpha / total[..., None])
 
 
 @jax.tree_util.register_dataclass
@@ -48,22 +60,25 @@ class Mixture:
         """(..., B) -> (..., D)."""
         return self.rows.spread(self.blocks.spread(by_block))
 
-    def _log_joint(self, counts: Floats) -> Floats:
-        """(K, B) log c_k + log P(counts | k), less a term that is the same for every k."""
-        by_row = dirichlet.log_relative_evidence(self.rows, self.concentration, counts)
-        return np.asarray(self.log_weight + self.blocks.sum(by_row))
+    def reweighted(self, counts: Floats) -> tuple[Floats, Floats]:
+        """The log weights (..., K, B) after counts (..., D), and the counts' log evidence (...)."""
+        by_row = dirichlet.log_relative_evidence(
+            self.rows, self.concentration, counts[..., None, :]
+        )
+        joint = self.log_weight + self.blocks.sum(by_row)
+        top = joint.max(-2, keepdims=True)
+        rest = np.log(np.exp(joint - top).sum(-2, keepdims=True))
+        common = dirichlet.log_best_likelihood(self.rows, counts).sum(-1)
+        return joint - top - rest, common + (top + rest).sum((-2, -1))
 
     def update(self, counts: Floats) -> Self:
         """The posterior after `counts` (D,)."""
-        joint = self._log_joint(counts)
-        joint -= joint.max(0)
-        weights = joint - logsumexp(joint, axis=0)
-        return replace(self, concentration=self.concentration + counts, log_weight=weights)
+        log_weight, _ = self.reweighted(counts)
+        return replace(self, concentration=self.concentration + counts, log_weight=log_weight)
 
     def log_evidence(self, counts: Floats) -> float:
         """The log probability of observations with these counts, in the order that they came."""
-        common = dirichlet.log_best_likelihood(self.rows, counts).sum()
-        return float(common + np.sum(logsumexp(self._log_joint(counts), axis=0)))
+        return float(self.reweighted(counts)[1])
 
     def _average(self, by_component: Floats) -> Floats:
         return np.asarray((self.per_parameter(np.exp(self.log_weight)) * by_component).sum(0))

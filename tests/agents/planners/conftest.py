@@ -7,8 +7,8 @@ import pytest
 from scipy.special import gammaln
 
 import grl_ppl as grl
-from grl_ppl.agents.planners.host import Task
 from grl_ppl.agents.planners.hyperstates import Dynamics, HyperState
+from grl_ppl.agents.planners.tree import Task
 from grl_ppl.agents.tracker import Tracker
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.model.priors.mixture import Mixture

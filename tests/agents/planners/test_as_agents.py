@@ -80,15 +80,15 @@ def test_ties_break_at_random_and_a_seed_repeats(bandit):
     assert set(first) == {"left", "right"}
 
 
-def test_the_learned_guide_is_q_learning(tangle, build):
+def test_the_learned_heuristic_is_q_learning(tangle, build):
     agent = build("hmdp", tangle)
     memory, learn = agent.start(None), jax.jit(type(agent).learn)
     for step in (1, 1, 1.5, 2), (0, 0, 1.0, 1), (1, 0, -2.0, 1):
         memory = learn(agent, memory, Step(*step, False, False))
     np.testing.assert_allclose(
-        memory.guide.q[:2, :2], [[0.2 * (1 + 0.9 * 0.3), 0], [0.2 * (-2 + 0.9 * 0.3), 0.3]]
+        memory.kept.q[:2, :2], [[0.2 * (1 + 0.9 * 0.3), 0], [0.2 * (-2 + 0.9 * 0.3), 0.3]]
     )
-    np.testing.assert_allclose(memory.guide.value, [0.254, 0.3, 0])
+    np.testing.assert_allclose(memory.kept.value, [0.254, 0.3, 0])
 
 
 def test_a_world_with_nothing_to_learn():

@@ -18,8 +18,8 @@ from grl_ppl.agents.planners import (
     solve_offline,
     sparse_sampling,
 )
-from grl_ppl.agents.planners.bounds import Induction
 from grl_ppl.agents.planners.calls import SEARCHES, SOLVERS
+from grl_ppl.mdp.bellman import backward_induction, best_value
 from grl_ppl.mdp.step import Step
 
 EXACT = {"project": False, "leaf": "zero"}
@@ -52,12 +52,15 @@ def blurred(seed):
     return grl.fit(grl.Problem.from_dict(content))
 
 
-def test_backward_induction_leaves_forbidden_pairs_out(ruled):
+def test_backward_induction_leaves_forbidden_pairs_out(ruled, task):
     problem, theta = ruled.problem, ruled.mean().to_numpy()
-    *_, q = Induction(problem.mdp, np.zeros(3)).optimal(300, problem.mdp.probabilities(theta))
+    mdp = problem.mdp
+    *_, q = islice(backward_induction(mdp, mdp.probabilities(theta), np.zeros(3)), 300)
     exact = np.asarray(grl.solve(problem, theta).q)
     np.testing.assert_allclose(q[problem.available], exact[problem.available], 1e-9)
-    assert (q[~problem.available] == -np.inf).all()
+    np.testing.assert_allclose(best_value(q, mdp.available), grl.solve(problem, theta).value, 1e-9)
+    tree = sparse_sampling.grow(task(ruled), descents=50, depth=2)
+    assert not any(1 in node.branches for node in tree.nodes.values())
 
 
 def test_values_under_hard_rules_equal_enumeration(ruled, task, enumerated):
@@ -76,7 +79,7 @@ def test_bamcp_learns_from_a_forbidden_transition(ruled, tangle, build):
         memory = agent.start(None)
         for step in (1, 1, 1.5, 2), (0, 1, 0.0, 1):
             memory = jax.jit(type(agent).learn)(agent, memory, Step(*step, False, False))
-        urns.append(memory.kept)
+        urns.append(memory.cache)
     np.testing.assert_allclose(*urns)
 
 

@@ -13,7 +13,7 @@ from grl_ppl.agents.planners.basis import Basis
 from grl_ppl.agents.planners.monomials import Monomials, beliefs_after
 from grl_ppl.agents.runner import simulate
 from grl_ppl.agents.tracker import Tracker
-from grl_ppl.agents.world import Worlds
+from grl_ppl.agents.world import Environments
 
 FIXTURES = Path(__file__).parent / "fixtures"
 EXACT = {"project": False, "leaf": "zero"}
@@ -78,7 +78,9 @@ def test_an_agent_earns_what_its_policy_claims(linked_arms, solved, build, tmp_p
     policy.save(tmp_path / "policy.nc")
     agent = build(f"{method}:policy={tmp_path / 'policy.nc'}", linked_arms)
     thetas = linked_arms.sample(runs).to_numpy()
-    totals = simulate(agent, Worlds.of(linked_arms.problem, thetas), 20, runs, 0, method).reward
+    totals = simulate(
+        agent, Environments.of(linked_arms.problem, thetas), 20, runs, 0, method
+    ).reward
     returns = np.diff(totals, prepend=0) @ 0.6 ** np.arange(20)
     claimed = policy.value, np.nan_to_num(policy.value_se)
     assert_agree((returns.mean(), returns.std() / runs**0.5), claimed)
@@ -90,7 +92,7 @@ def test_an_agent_earns_what_its_policy_claims(linked_arms, solved, build, tmp_p
 def test_the_controllers_gradient_equals_finite_differences(tangle, float64):
     rng, mdp = np.random.default_rng(0), tangle.problem.mdp
     logits, way = (
-        controller.Rules(rng.normal(size=(3, 2, 3)), rng.normal(size=(len(mdp.state), 2, 2)))
+        controller.Automaton(rng.normal(size=(3, 2, 3)), rng.normal(size=(len(mdp.state), 2, 2)))
         for _ in range(2)
     )
     setting = jax.device_put((mdp, tangle.problem.start, tangle.sample(5).to_numpy()))

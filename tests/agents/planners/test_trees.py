@@ -8,7 +8,7 @@ from oracles import Z, assert_agree, weighted_mean
 from scipy.stats import beta
 
 from grl_ppl.agents.planners import bfs3, branch_and_bound, forward_search, hmdp, sparse_sampling
-from grl_ppl.agents.planners.bounds import Induction, certain, sampled
+from grl_ppl.agents.planners.bounds import certain, sampled
 from grl_ppl.agents.planners.hyperstates import HyperState
 from grl_ppl.agents.planners.tree import Tree
 
@@ -64,10 +64,9 @@ def test_hmdp_is_exact_once_its_tree_is_full(bandit, tangle, task):
 @pytest.mark.parametrize("seed", range(4))
 def test_bfs3s_bounds_only_narrow_and_bracket_full_sparse_sampling(tangle, task, seed):
     start = task(tangle, seed, leaf=np.array([2.0, -1, 0]))
-    bounds, luck = certain(Induction(tangle.problem.mdp, start.leaf), 4), start.luck()
-    tree, history = Tree(start.dynamics, start.root, 4, bounds), []
+    tree, history = Tree(start, 4, certain(tangle.problem.mdp, start.leaf, 4)), []
     while tree.root.gap > 0:
-        bfs3.rollout(tree, tree.root, 3, luck)
+        bfs3.rollout(tree, tree.root, 3)
         history.append({node: (node.lower, node.upper) for node in tree.nodes.values()})
     for before, after in pairwise(history):
         assert all(
@@ -76,7 +75,7 @@ def test_bfs3s_bounds_only_narrow_and_bracket_full_sparse_sampling(tangle, task,
         )
     assert len(history) > 2
     while waiting := [n for n in tree.nodes.values() if tree.actions(n) and not n.branches]:
-        bfs3.expand(tree, waiting[0], 3, luck)
+        bfs3.expand(tree, waiting[0], 3)
     tree.settle()
     for earlier in history:
         assert all(
@@ -99,7 +98,7 @@ def test_with_exact_bounds_branch_and_bound_is_exact_from_fewer_nodes(bandit, ta
 
     start, other = task(bandit(right=0.5)), task(tangle)
     for found, whole, share in [
-        (Tree(start.dynamics, start.root, 12, by_integration), forward_search.grow(start, 12), 0.8),
+        (Tree(start, 12, by_integration), forward_search.grow(start, 12), 0.8),
         (branch_and_bound.grow(other, 1, samples=0, depth=5), forward_search.grow(other, 5), 1),
     ]:
         branch_and_bound.narrow(found, 10**6)
@@ -110,7 +109,7 @@ def test_with_exact_bounds_branch_and_bound_is_exact_from_fewer_nodes(bandit, ta
 def test_sampled_bounds_of_a_flat_arm_against_a_known_one(bandit, task):
     start, n = task(bandit(right=0.5, discount=0.5)), 20_000
     draws = start.dynamics.mixture.log_draws(np.random.default_rng(0), n)
-    bounds = sampled(start.dynamics, Induction(start.dynamics.mdp, start.leaf), 40, draws)
+    bounds = sampled(start.dynamics, start.leaf, 40, draws)
     error = 0.29 / 0.5 / n**0.5  # From the standard deviation of a uniform chance.
     assert bounds(start.root, 40) == pytest.approx((0.5 / 0.5, 0.625 / 0.5), abs=Z * error)
     # After a win the chance is Beta(2, 1), and E[max(θ, 1/2)] = 17/24.

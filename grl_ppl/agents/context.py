@@ -1,4 +1,4 @@
-"""What an agent is told before it starts, and the kinds of option that agents take."""
+"""What an agent is built from: the problem, the data so far, and the scales of its defaults."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,27 +6,27 @@ from typing import Self
 
 import numpy as np
 
-from grl_ppl import options
 from grl_ppl.agents.tracker import Tracker
 from grl_ppl.arrays import Bools
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.fitting.fit import fit
-from grl_ppl.errors import InputError, whole_number
+from grl_ppl.errors import InputError
 from grl_ppl.model.counts import Counts, CountsLike, as_counts
 from grl_ppl.model.problem import Problem, require_problem
-
-Count = options.Count
-Number = options.Number
-Weight = options.NonNegative
-Positive = options.Positive
-Chance = options.Probability
+from grl_ppl.options import whole_number
 
 MOST_NUMBERS = 5 * 10**8
 """That one agent, or all its runs, may hold: 4 GB."""
 
 
+def require_memory(option: str, numbers: float) -> None:
+    """Refuse at once an option that would hold more numbers than fit in memory."""
+    if numbers > MOST_NUMBERS:
+        raise InputError(f"{option}: this would take {8e-9 * numbers:,.0f} GB. Ask for fewer.")
+
+
 @dataclass(frozen=True, eq=False)
-class Briefing:
+class Context:
     """The problem, and the transitions seen so far. Agents in one comparison share it."""
 
     counts: Counts
@@ -52,12 +52,12 @@ class Briefing:
 
     @cached_property
     def belief(self) -> Belief:
-        """The mixture, expert included."""
+        """The posterior at the start, with the expert in it, as a mixture."""
         return self.given or fit(self.problem, self.counts, seed=self.seed)
 
     @cached_property
-    def full_tracker(self) -> Tracker:
-        """The same for compiled code, for an agent that learns unknown rewards too."""
+    def tracker(self) -> Tracker:
+        """That belief in the form that compiled code updates."""
         problem, rewards = self.problem, self.problem.unknown_rewards
         silent = np.isinf(rewards.noise).reshape(problem.mdp.shape) if rewards else False
         for pair in np.argwhere(silent & problem.available).tolist():
@@ -68,14 +68,15 @@ class Briefing:
         return Tracker.of(self.belief)
 
     @property
-    def tracker(self) -> Tracker:
-        """The same, for an agent that takes the layout's rewards as known."""
+    def planning_tracker(self) -> Tracker:
+        """The same for a planner over beliefs, whose hyper-states hold none about rewards."""
         if self.problem.unknown_rewards:
             raise InputError(
-                "one of these agents plans with known rewards, and this problem has unknown ones. "
-                "Use psrl, greedy, vpi, boss, beb, vbrb, bolt, bayes_risk or a model-free agent."
+                "a planner over beliefs needs known rewards, and this problem has unknown ones. "
+                "Give them as known, or use psrl, greedy, vpi, boss, beb, vbrb, bolt, bayes_risk "
+                "or a model-free agent."
             )
-        return self.full_tracker
+        return self.tracker
 
     @property
     def permitted(self) -> Bools:
@@ -103,16 +104,11 @@ class Briefing:
 
     @property
     def episodic(self) -> bool:
-        """Whether a run can start again."""
+        """Whether episodes end, at a terminal state or a step limit."""
         return bool(self.problem.step_limit or self.problem.terminal.any())
 
     @property
     def horizon(self) -> int:
-        """How long a plan takes to play out: 1 / (1 - γ) steps, or ten for each pair if fewer."""
+        """The effective horizon: 1 / (1 - γ) steps, or ten for each pair if fewer."""
         ending = max(1 - float(self.problem.mdp.discount), 0.1 / self.problem.available.sum())
         return round(1 / ending)
-
-    def require_room(self, option: str, models: int) -> None:
-        """Refuse at once to hold more models than fit in memory."""
-        if (numbers := models * len(self.problem.mdp.state)) > MOST_NUMBERS:
-            raise InputError(f"{option}: this would take {8e-9 * numbers:,.0f} GB. Ask for fewer.")
