@@ -16,7 +16,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from grl_ppl.agents.rewards import counted, draw_rewards
 from grl_ppl.agents.sharing import reshared
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.beliefs.belief import Belief
@@ -161,7 +160,7 @@ class Tracker:
             return seen
         known = self.rewards.known[self._edge(step.state, step.action, step.next_state)]
         pair = step.state * self.mdp.shape[1] + step.action
-        return seen._replace(rewards=counted(seen.rewards, pair, step.reward - known))
+        return seen._replace(rewards=seen.rewards.with_reward(pair, step.reward - known))
 
     def observe(self, seen: Seen, state: Array, action: Array, next_state: Array) -> Seen:
         """After one transition, in time that does not depend on the number of states."""
@@ -233,7 +232,7 @@ class Tracker:
         if self.rewards is None:
             return self.draw(seen, key), None
         key, other = jax.random.split(key)
-        return self.draw(seen, key), draw_rewards(self.rewards.update(seen.rewards), other)
+        return self.draw(seen, key), self.rewards.update(seen.rewards).sample(other)
 
     def paying(self, rho: Array | None) -> Layout:
         """The layout with the rewards of one ρ."""

@@ -1,7 +1,4 @@
-"""Conjugate beliefs about the arms' mean rewards, after n pulls whose rewards total y.
-
-    Bernoulli    Beta(α, β)  →  Beta(α + y, β + n - y)
-    Gaussian     N(m, s²)    →  N(m + g (y - n m), g σ²),    g = s² / (σ² + n s²)
+"""Conjugate distributions of the arms' mean rewards, with SciPy's names for their functions.
 
 Arrays have the arms on their first axis: (K,) for one bandit, and (K, R) for R simulated runs.
 """
@@ -14,6 +11,7 @@ import numpy as np
 from scipy import special, stats
 
 from grl_ppl.arrays import Array
+from grl_ppl.model.priors.families import beta_update, normal_update
 
 
 class _Family:
@@ -40,10 +38,9 @@ class Bernoulli(_Family):
     alpha: Array = 1.0
     beta: Array = 1.0
 
-    def learn(self, prior: Self, at: Any, pulls: Array, total: Array) -> None:
+    def update(self, prior: Self, at: Any, pulls: Array, total: Array) -> None:
         """Make the arms `at` the posterior of `prior`, in place."""
-        self.alpha[at] = prior.alpha[at] + total
-        self.beta[at] = prior.beta[at] + (pulls - total)
+        self.alpha[at], self.beta[at] = beta_update(prior.alpha[at], prior.beta[at], pulls, total)
 
     @property
     def mean(self) -> Array:
@@ -59,20 +56,20 @@ class Bernoulli(_Family):
         """A mean reward for each arm."""
         return rng.beta(self.alpha, self.beta)
 
-    def below(self, x: Array) -> Array:
+    def cdf(self, x: Array) -> Array:
         """P(mean reward ≤ x)."""
         return special.betainc(self.alpha, self.beta, x)
 
-    def above(self, x: Array) -> Array:
+    def sf(self, x: Array) -> Array:
         """P(mean reward > x). By symmetry, which is several times faster than `betaincc`."""
         return special.betainc(self.beta, self.alpha, 1 - x)
 
-    def upper(self, tail: Array) -> Array:
-        """The x at which `above` is `tail`."""
+    def isf(self, tail: Array) -> Array:
+        """The x at which `sf` is `tail`."""
         return special.betainccinv(self.alpha, self.beta, tail)
 
-    def density(self, x: Array) -> Array:
-        """Of the mean reward."""
+    def pdf(self, x: Array) -> Array:
+        """The density of the mean reward."""
         return stats.beta.pdf(x, self.alpha, self.beta)
 
     def rewards(self, means: Array, at: Any, rng: np.random.Generator) -> Array:
@@ -91,27 +88,25 @@ class Gaussian(_Family):
     sd: Array
     noise: Array
 
-    def learn(self, prior: Self, at: Any, pulls: Array, total: Array) -> None:
+    def update(self, prior: Self, at: Any, pulls: Array, total: Array) -> None:
         """Make the arms `at` the posterior of `prior`, in place."""
-        mean, noise = prior.mean[at], prior.noise[at]
-        gain = 1 / ((noise / prior.sd[at]) ** 2 + pulls)
-        self.mean[at] = mean + gain * (total - pulls * mean)
-        self.sd[at] = noise * np.sqrt(gain)
+        before = prior.mean[at], prior.sd[at], prior.noise[at]
+        self.mean[at], self.sd[at] = normal_update(*before, pulls, total)
 
     def draw(self, rng: np.random.Generator) -> Array:
         """A mean reward for each arm."""
         return self.mean + self.sd * rng.standard_normal(self.mean.shape)
 
-    def below(self, x: Array) -> Array:
+    def cdf(self, x: Array) -> Array:
         """P(mean reward ≤ x)."""
         return special.ndtr((x - self.mean) / self.sd)
 
-    def upper(self, tail: Array) -> Array:
+    def isf(self, tail: Array) -> Array:
         """The x that the mean reward exceeds with probability `tail`."""
         return self.mean - self.sd * special.ndtri(tail)
 
-    def density(self, x: Array) -> Array:
-        """Of the mean reward."""
+    def pdf(self, x: Array) -> Array:
+        """The density of the mean reward."""
         return stats.norm.pdf(x, self.mean, self.sd)
 
     def rewards(self, means: Array, at: Any, rng: np.random.Generator) -> Array:
@@ -122,8 +117,8 @@ class Gaussian(_Family):
 type Arms = Bernoulli | Gaussian
 
 
-class Tally:
-    """What has been seen, and the belief that follows from it without any opinion."""
+class History:
+    """Each arm's pulls and total reward, and the conjugate posterior, which has no opinion."""
 
     def __init__(self, prior: Arms, runs: int | None = None) -> None:
         self.prior: Any = prior.map(lambda a: a if runs is None else np.repeat(a[:, None], runs, 1))
@@ -137,13 +132,13 @@ class Tally:
         """Count rewards of the arms `at`. The caller advances `steps`."""
         self.pulls[at] = pulls = self.pulls[at] + pulls
         self.totals[at] = total = self.totals[at] + total
-        self.belief.learn(self.prior, at, pulls, total)
+        self.belief.update(self.prior, at, pulls, total)
 
 
-def best(scores: Array, allowed: Array | None, rng: np.random.Generator) -> Array:
+def random_argmax(scores: Array, allowed: Array | None, rng: np.random.Generator) -> Array:
     """The allowed arm with the highest score, in each run. Ties break at random."""
     if allowed is not None:
-        return np.flatnonzero(allowed)[best(scores[allowed], None, rng)]
+        return np.flatnonzero(allowed)[random_argmax(scores[allowed], None, rng)]
     if scores.ndim == 1:
         first = scores.argmax()
         if scores.tolist().count(scores.item(first)) == 1:

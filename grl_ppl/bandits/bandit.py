@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Array, Floats, generator
 from grl_ppl.bandits import storage
-from grl_ppl.bandits.arms import Arms, Bernoulli, Gaussian, Tally, best
+from grl_ppl.bandits.arms import Arms, Bernoulli, Gaussian, History, random_argmax
 from grl_ppl.bandits.gittins import Indices
 from grl_ppl.bandits.opinion import Marginals, tilted_draw
 from grl_ppl.bandits.settings import (
@@ -32,8 +32,8 @@ from grl_ppl.model.inputs import numbers
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-KEPT = frozenset(digit * 10**power for digit in (1, 2, 5) for power in range(15))
-"""The numbers of pulls after which the tally is kept for plots, so that memory hardly grows."""
+CHECKPOINTS = frozenset(digit * 10**power for digit in (1, 2, 5) for power in range(15))
+"""The numbers of pulls after which the history is kept for plots, so that memory hardly grows."""
 MOST_DRAWN = 20_000_000
 MOST_PLOTTED = 12
 _FAMILIES: dict[str, Any] = {"Bernoulli": Bernoulli, "Gaussian": Gaussian}
@@ -69,7 +69,7 @@ class Bandit:
         self._policy = self._settings.policy(policy, discount)
         require_discount_used([policy], discount)
         self._named = {"policy": policy, "discount": discount and float(discount)}
-        self._tally = Tally(self._settings.prior)
+        self._history = History(self._settings.prior)
         self._binary = isinstance(self._settings.prior, Bernoulli)
         self._rng = generator(seed, "bandit")
         self._earlier = {0: self._seen()}
@@ -82,7 +82,7 @@ class Bandit:
     @property
     def steps(self) -> int:
         """The number of rewards so far."""
-        return self._tally.steps
+        return self._history.steps
 
     def choose(self, *, among: Iterable[Label] | None = None, mask: ArrayLike | None = None) -> Any:
         """The arm to pull. `among` names the arms on offer; `mask` is true for each of them."""
@@ -91,12 +91,12 @@ class Bandit:
             if mask is not None:
                 raise InputError("among and mask say the same thing. Give one of them.")
             allowed = self._settings.among(among)
-        scores = self._policy.scores(self._tally, allowed, self._rng)
-        return self._settings.arms[best(scores, allowed, self._rng)]
+        scores = self._policy.scores(self._history, allowed, self._rng)
+        return self._settings.arms[random_argmax(scores, allowed, self._rng)]
 
     def update(self, arm: Label, reward: float) -> None:
         """Learn from one reward. If either argument is refused, nothing changes."""
-        at, tally = self._settings.number(arm), self._tally
+        at, history = self._settings.number(arm), self._history
         try:
             usable = isfinite(reward) and abs(reward := float(reward)) <= LARGEST
         except (OverflowError, TypeError):
@@ -108,15 +108,15 @@ class Bandit:
                 f"the reward is {reward!r}, and Bernoulli arms pay 0 or 1. For other rewards give "
                 "prior=grl.bandits.Gaussian(mean=, sd=, noise=)."
             )
-        tally.add(at, reward)
-        tally.steps += 1
-        if tally.steps in KEPT:
-            self._earlier[tally.steps] = self._seen()
+        history.add(at, reward)
+        history.steps += 1
+        if history.steps in CHECKPOINTS:
+            self._earlier[history.steps] = self._seen()
 
     @property
     def belief(self) -> Arms:
         """A copy of the conjugate posterior, which leaves out any opinion. It serves as a prior."""
-        return self._tally.belief.map(np.copy)
+        return self._history.belief.map(np.copy)
 
     def distribution(self) -> Any:
         """The posterior of the arms' means as a NumPyro distribution, for `grl.validate_update`."""
@@ -148,11 +148,11 @@ class Bandit:
         """By arm, with the opinion: the posterior mean, a 90% interval, and P(the arm is best)."""
         posterior = self._marginals(self._seen())
         columns = {
-            "pulls": self._tally.pulls.astype(int),
-            "total_reward": self._tally.totals,
+            "pulls": self._history.pulls.astype(int),
+            "total_reward": self._history.totals,
             "mean": posterior.mean,
-            "5%": posterior.upper(0.95),
-            "95%": posterior.upper(0.05),
+            "5%": posterior.isf(0.95),
+            "95%": posterior.isf(0.05),
             "p_best": posterior.p_best,
         }
         return pd.DataFrame(columns, pd.Index(self.arms, name="arm"))
@@ -174,7 +174,7 @@ class Bandit:
         times = sorted({whole_number("after", time, 0) for time in np.ravel(after).tolist()})
         if not times or not kept.keys() >= set(times):
             raise InputError(f"after: choose from {listing(list(map(str, kept)), 50)} pulls.")
-        most_pulled = np.sort(np.argsort(-self._tally.pulls, stable=True)[:MOST_PLOTTED])
+        most_pulled = np.sort(np.argsort(-self._history.pulls, stable=True)[:MOST_PLOTTED])
         shown = most_pulled if arms is None else np.flatnonzero(self._settings.among(arms))
         if len(shown) > MOST_PLOTTED:
             raise InputError(f"a plot shows at most {MOST_PLOTTED} arms. Name fewer.")
@@ -204,17 +204,17 @@ class Bandit:
 
     def _seen(self) -> Floats:
         """(2, K) the pulls and the total rewards."""
-        return np.stack([self._tally.pulls, self._tally.totals])
+        return np.stack([self._history.pulls, self._history.totals])
 
-    def _tally_of(self, seen: Floats) -> Tally:
-        tally = Tally(self._settings.prior)
-        tally.add(..., seen[1], seen[0])
-        tally.steps = int(seen[0].sum())
-        return tally
+    def _history_of(self, seen: Floats) -> History:
+        history = History(self._settings.prior)
+        history.add(..., seen[1], seen[0])
+        history.steps = int(seen[0].sum())
+        return history
 
     def _marginals(self, seen: Floats) -> Marginals:
         require_comparable(len(self.arms), "a table or plot")
-        return Marginals(self._tally_of(seen).belief, self._settings.weights)
+        return Marginals(self._history_of(seen).belief, self._settings.weights)
 
     @classmethod
     def _restored(cls, state: Any) -> "Bandit":
@@ -224,7 +224,7 @@ class Bandit:
             numbers("seen", each, (2, len(bandit.arms)), signed=True)
             for each in (*state["earlier"], state["seen"])
         )
-        bandit._tally = bandit._tally_of(seen)
+        bandit._history = bandit._history_of(seen)
         bandit._earlier = {int(each[0].sum()): each for each in earlier}
         bandit._rng.bit_generator.state = state["random"]
         return bandit

@@ -17,7 +17,7 @@ from grl_ppl.bandits.arms import Arms, Bernoulli
 
 TOLERANCE = 1e-4
 MOST_DISCOUNT = 0.999
-REMEMBERED = 200_000
+CACHE_SIZE = 200_000
 
 
 def horizon(discount: float) -> int:
@@ -86,7 +86,7 @@ class Indices:
         return [gaussian_bonus(worth, self.discount) for worth in keys]
 
     def _look_up(self, keys: Array, solve: Callable[[Array], Array]) -> Array:
-        if len(self.solved) > REMEMBERED:
+        if len(self.solved) > CACHE_SIZE:
             self.solved.clear()
         distinct, where = np.unique(keys, return_inverse=True)
         if new := [key for key in distinct.tolist() if key not in self.solved]:

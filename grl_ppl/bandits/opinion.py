@@ -19,13 +19,13 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from grl_ppl.arrays import Array, Floats
-from grl_ppl.bandits.arms import Arms, best
+from grl_ppl.bandits.arms import Arms, random_argmax
 
 REACH = 6.5
 """Of each arm's quantiles, in normal scores."""
 FINE, COARSE = 209, 33
 """Quantiles of each arm: for figures that are reported, and for Bayes-UCB's decisions."""
-AT_ONCE = 200_000
+CHUNK = 200_000
 """Numbers in a working array."""
 
 
@@ -41,26 +41,28 @@ def tilted_draw(belief: Arms, weights: Floats, rng: np.random.Generator) -> Floa
     columns = belief.map(lambda value: value.reshape(count, -1))
     draws, waiting, tries = np.empty(columns.shape), np.arange(columns.shape[1]), 2
     while len(waiting):
-        tries = max(1, min(2 * tries, AT_ONCE // (count * len(waiting))))
+        tries = max(1, min(2 * tries, CHUNK // (count * len(waiting))))
         offered = columns[:, np.repeat(waiting, tries)].draw(rng)
-        accepted = rng.random(offered.shape[1]) * weights.max() < weights[best(offered, None, rng)]
+        uniform = rng.random(offered.shape[1])
+        weight = weights[random_argmax(offered, None, rng)]
+        accepted = uniform * weights.max() < weight
         done, first = np.unique(np.flatnonzero(accepted) // tries, return_index=True)
         draws[:, waiting[done]] = offered[:, accepted][:, first]
         waiting = np.delete(waiting, done)
     return draws.reshape(belief.shape)
 
 
-def tilted_upper(belief: Arms, weights: Floats, tail: float) -> Floats:
+def tilted_isf(belief: Arms, weights: Floats, tail: float) -> Floats:
     """Each arm's upper quantile under the tilt, for a few runs at a time."""
     count = len(weights)
     columns = belief.map(lambda value: value.reshape(count, -1))
-    size = max(1, AT_ONCE // (COARSE * count**2))
+    size = max(1, CHUNK // (COARSE * count**2))
     parts = (columns[:, start : start + size] for start in range(0, columns.shape[1], size))
-    uppers = [Marginals(part, weights, COARSE).upper(tail) for part in parts]
+    uppers = [Marginals(part, weights, COARSE).isf(tail) for part in parts]
     return np.hstack(uppers).reshape(belief.shape)
 
 
-def _onwards(cells: Floats) -> Floats:
+def _tail_sums(cells: Floats) -> Floats:
     return cells[::-1].cumsum(0)[::-1]
 
 
@@ -73,8 +75,8 @@ class Marginals:
         self.belief, self.tilted = belief, weights is not None
         self.weights = w = (np.ones(count) if weights is None else weights).reshape(column)
         tails = ndtr(np.linspace(-REACH, REACH, points)).reshape(column)[:, None]
-        self.x = np.sort(belief.upper(tails).reshape(-1, 1, *runs), axis=0)
-        self.below = np.maximum.accumulate(belief.below(self.x))
+        self.x = np.sort(belief.isf(tails).reshape(-1, 1, *runs), axis=0)
+        self.below = np.maximum.accumulate(belief.cdf(self.x))
         log_f = np.log(np.concatenate([self.below.clip(1e-300), np.ones((1, count, *runs))]))
         self.rise = np.diff(log_f, axis=0)
         log_all, rise_all, weighted_all = (
@@ -89,10 +91,10 @@ class Marginals:
         self.cells = cells(log_all, weighted_all, rise_all)
         self.total = self.cells.sum(0)
         self.others_below = np.exp(log_all - log_f)[:-1]
-        self.others = _onwards(
+        self.others = _tail_sums(
             cells(log_all - log_f, weighted_all - w * self.rise, rise_all - self.rise)
         )
-        self.above = (_onwards(self.cells) - self.below * self.others) / self.total
+        self.above = (_tail_sums(self.cells) - self.below * self.others) / self.total
 
     @property
     def p_best(self) -> Array:
@@ -106,10 +108,10 @@ class Marginals:
         moved = np.trapezoid(self.above - (1 - self.below), self.x, axis=0) if self.tilted else 0
         return self.belief.mean + moved
 
-    def upper(self, tail: float) -> Array:
+    def isf(self, tail: float) -> Array:
         """The x that each mean exceeds with probability `tail`."""
         if not self.tilted:
-            return self.belief.upper(tail)
+            return self.belief.isf(tail)
         past = (self.above < tail).argmax(0).clip(1)
         ends = np.stack([past - 1, past])
         # In normal scores the tilted tail is nearly a straight line in the untilted one.
@@ -118,9 +120,9 @@ class Marginals:
             for chance in (1 - self.below, self.above)
         )
         share = ((tilted[0] - ndtri(tail)) / (tilted[0] - tilted[1]).clip(1e-100)).clip(0, 1)
-        return self.belief.upper(ndtr(own[0] + share * (own[1] - own[0])))
+        return self.belief.isf(ndtr(own[0] + share * (own[1] - own[0])))
 
-    def density(self, arm: int, x: Floats) -> Array:
+    def pdf(self, arm: int, x: Floats) -> Array:
         """Of one arm's mean, for one run: the untilted density times E[W | θ_a = x] / E[W]."""
         factor = (self.weights[arm] * self.others_below[:, arm] + self.others[:, arm]) / self.total
-        return self.belief[arm].density(x) * np.interp(x, self.x[:, 0], factor)
+        return self.belief[arm].pdf(x) * np.interp(x, self.x[:, 0], factor)

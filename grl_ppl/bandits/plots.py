@@ -38,7 +38,7 @@ def plot_posteriors(
         grid = figure.subplots(len(names), len(moments), sharex="col", squeeze=False)
         ends: tuple[float, float] | None = None
         for column, (steps, (posterior, pulls)) in zip(grid.T, moments.items(), strict=True):
-            low, high, p_best = posterior.upper(0.999), posterior.upper(0.001), posterior.p_best
+            low, high, p_best = posterior.isf(0.999), posterior.isf(0.001), posterior.p_best
             bulk = low[list(names)].min(), high[list(names)].max()
             ends = ends or ((0, 1) if isinstance(posterior.belief, Bernoulli) else bulk)
             # The axis stays as it was, to show the narrowing, until the curves become needles.
@@ -47,7 +47,7 @@ def plot_posteriors(
             for axes, arm in zip(column, names, strict=True):
                 # Open at both ends, where a Beta's density may be infinite.
                 x = np.unique(np.linspace([ends[0], low[arm]], [ends[1], high[arm]], 202)[1:-1])
-                height = posterior.density(arm, x)
+                height = posterior.pdf(arm, x)
                 axes.fill_between(x, height, color=PALE, lw=0)
                 axes.plot(x, height, color=BLUE, lw=1.2)
                 axes.set(xlim=ends, ylim=(0, 1.35 * height[np.isfinite(height)].max()), yticks=[])

@@ -16,27 +16,27 @@ from typing import Protocol
 import numpy as np
 
 from grl_ppl.arrays import Array, Floats
-from grl_ppl.bandits.arms import Tally
+from grl_ppl.bandits.arms import History
 from grl_ppl.bandits.gittins import Indices
-from grl_ppl.bandits.opinion import tilted_draw, tilted_upper
-from grl_ppl.bandits.shortcuts import ContendingQuantiles, contending_draws, worthwhile
+from grl_ppl.bandits.opinion import tilted_draw, tilted_isf
+from grl_ppl.bandits.pruning import PrunedQuantiles, can_prune, pruned_draws
 
 
 class Policy(Protocol):
     """It may remember its own work, but nothing that changes a choice, so it is never saved."""
 
-    def scores(self, tally: Tally, allowed: Array | None, rng: np.random.Generator) -> Array:
-        """In the tally's shape. Only which of the allowed arms score highest has to be right."""
+    def scores(self, history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
+        """In the history's shape. Only which of the allowed arms score highest has to be right."""
 
 
 class UCB1:
     """Optimism without a prior. Each arm is pulled once first."""
 
-    def scores(self, tally: Tally, allowed: Array | None, rng: np.random.Generator) -> Array:
+    def scores(self, history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
         """Upper confidence bounds."""
-        pulls = np.maximum(tally.pulls, 1)
-        bonus = 2 * tally.belief.noise * np.sqrt(2 * np.log(max(tally.steps, 1)) / pulls)
-        return np.where(tally.pulls > 0, tally.totals / pulls + bonus, np.inf)
+        pulls = np.maximum(history.pulls, 1)
+        bonus = 2 * history.belief.noise * np.sqrt(2 * np.log(max(history.steps, 1)) / pulls)
+        return np.where(history.pulls > 0, history.totals / pulls + bonus, np.inf)
 
 
 @dataclass
@@ -44,17 +44,17 @@ class BayesUCB:
     """Optimism from the posterior. It starts at the median, so the prior guides the first pull."""
 
     weights: Floats | None
-    contending: ContendingQuantiles | None = None
+    contending: PrunedQuantiles | None = None
 
-    def scores(self, tally: Tally, allowed: Array | None, rng: np.random.Generator) -> Array:
+    def scores(self, history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
         """Upper quantiles."""
-        belief, tail = tally.belief, 1 / (tally.steps + 2)
+        belief, tail = history.belief, 1 / (history.steps + 2)
         if self.weights is not None:
-            return tilted_upper(belief, self.weights, tail)
-        if worthwhile(belief, allowed):
-            self.contending = self.contending or ContendingQuantiles(belief.shape[1])
-            return self.contending.scores(belief, tally, tail)
-        return belief.upper(tail)
+            return tilted_isf(belief, self.weights, tail)
+        if can_prune(belief, allowed):
+            self.contending = self.contending or PrunedQuantiles(belief.shape[1])
+            return self.contending.scores(belief, history, tail)
+        return belief.isf(tail)
 
 
 @dataclass
@@ -63,12 +63,12 @@ class Thompson:
 
     weights: Floats | None
 
-    def scores(self, tally: Tally, allowed: Array | None, rng: np.random.Generator) -> Array:
+    def scores(self, history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
         """A draw of the means."""
-        belief = tally.belief
+        belief = history.belief
         if self.weights is not None:
             return tilted_draw(belief, self.weights, rng)
-        return contending_draws(belief, rng) if worthwhile(belief, allowed) else belief.draw(rng)
+        return pruned_draws(belief, rng) if can_prune(belief, allowed) else belief.draw(rng)
 
 
 @dataclass
@@ -77,10 +77,10 @@ class Gittins:
 
     indices: Indices
 
-    def scores(self, tally: Tally, allowed: Array | None, rng: np.random.Generator) -> Array:
+    def scores(self, history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
         """An index is at least the mean, which spares solving for an arm that is well ahead."""
-        belief, pulls = tally.belief, tally.pulls
-        leading = pulls > tally.steps / 2
+        belief, pulls = history.belief, history.pulls
+        leading = pulls > history.steps / 2
         scores = np.array(belief.mean)
         scores[~leading] = self.indices.of(belief[~leading])
         unsure = leading & ((scores >= np.where(leading, scores, -np.inf).max(0)).sum(0) > 1)

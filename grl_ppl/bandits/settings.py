@@ -67,7 +67,7 @@ def checked_prior(prior: Arms, names: tuple[str, ...] | None = None) -> Arms:
             "one for each arm."
         ) from None
     if np.any(
-        prior.above(1 - 1e-15) > 0.1
+        prior.sf(1 - 1e-15) > 0.1
         if isinstance(prior, Bernoulli)
         else prior.sd < 1e-12 * abs(prior.mean)
     ):

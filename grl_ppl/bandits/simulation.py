@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Bools, Floats, Ints, generator
-from grl_ppl.bandits.arms import Arms, Bernoulli, Tally, best
+from grl_ppl.bandits.arms import Arms, Bernoulli, History, random_argmax
 from grl_ppl.bandits.policies import Policy
 from grl_ppl.bandits.settings import (
     DOUBT,
@@ -66,27 +66,33 @@ class Simulation:
 
 
 def _play(
-    name: str, policy: Policy, prior: Arms, means: Floats, masks: Bools, marks: Ints, seed: int
+    name: str,
+    policy: Policy,
+    prior: Arms,
+    means: Floats,
+    masks: Bools,
+    checkpoints: Ints,
+    seed: int,
 ) -> tuple[Floats, Floats, Floats]:
-    """The regret and the total reward at each mark, and the pulls, with the runs first."""
+    """The regret and the total reward at each checkpoint, and the pulls, with the runs first."""
     runs = np.arange(means.shape[1])
-    tally, top, regret, record = Tally(prior, len(runs)), means.max(0), np.zeros(len(runs)), []
+    history, top, regret, record = History(prior, len(runs)), means.max(0), np.zeros(len(runs)), []
     # Every policy meets the same luck, and its result does not depend on which others are run.
     world, rng = generator(seed, "rewards"), generator(seed, name)
-    with progress(f"Simulating {name}", int(marks[-1])) as advance:
-        for mark in marks:
-            for step in range(tally.steps, mark):
+    with progress(f"Simulating {name}", int(checkpoints[-1])) as advance:
+        for checkpoint in checkpoints:
+            for step in range(history.steps, checkpoint):
                 mask = masks[step % len(masks)]
                 allowed = None if mask.all() else mask
-                at = best(policy.scores(tally, allowed, rng), allowed, rng), runs
+                at = random_argmax(policy.scores(history, allowed, rng), allowed, rng), runs
                 pulled = means[at]
                 regret += (top if allowed is None else means[allowed].max(0)) - pulled
-                tally.add(at, tally.belief.rewards(pulled, at, world))
-                tally.steps += 1
+                history.add(at, history.belief.rewards(pulled, at, world))
+                history.steps += 1
                 advance(1)
-            record.append([regret.copy(), tally.totals.sum(0)])
+            record.append([regret.copy(), history.totals.sum(0)])
     regrets, totals = np.transpose(record, (1, 2, 0))
-    return regrets, totals, tally.pulls.T
+    return regrets, totals, history.pulls.T
 
 
 def _arms_and_means(given: Any, runs: int) -> tuple[Any, Floats]:
@@ -152,15 +158,17 @@ def simulate(
     count = len(settings.arms)
     masks = np.atleast_2d(np.ones(count, bool) if mask is None else settings.mask(mask, steps))
     truth = np.broadcast_to(truth, (runs, count)).T.copy()
-    marks = np.unique(np.linspace(1, steps, RECORDED).round().astype(int))
-    played = [_play(*named, settings.prior, truth, masks, marks, seed) for named in chosen.items()]
+    checkpoints = np.unique(np.linspace(1, steps, RECORDED).round().astype(int))
+    played = [
+        _play(*named, settings.prior, truth, masks, checkpoints, seed) for named in chosen.items()
+    ]
     regret, total, pulls = map(np.array, zip(*played, strict=True))
 
     def labelled(values: Any, dim: str, labels: Any) -> xr.DataArray:
         return xr.DataArray(values, {"policy": list(chosen), dim: labels}, ("policy", "run", dim))
 
     return Simulation(
-        labelled(regret, "step", marks),
-        labelled(total, "step", marks),
+        labelled(regret, "step", checkpoints),
+        labelled(total, "step", checkpoints),
         labelled(pulls.astype(int), "arm", list(settings.arms)),
     )

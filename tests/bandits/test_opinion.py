@@ -3,7 +3,7 @@ import pytest
 from scipy import integrate, stats
 
 from grl_ppl.bandits import Bandit, Bernoulli, Gaussian, simulate
-from grl_ppl.bandits.opinion import Marginals, tilted_upper
+from grl_ppl.bandits.opinion import Marginals, tilted_isf
 
 OPINION = np.array([0.05, 0.15, 0.8])
 
@@ -63,9 +63,9 @@ def test_tilted_quantiles_and_densities_against_one_integral(sd, tail):
         tilt = (weights[arm] * wins + weights[other] * (1 - wins)) / total
         density = stats.norm.pdf(x, mean[arm], sd[arm]) * tilt
         exact = np.interp(tail, -integrate.cumulative_trapezoid(density, x, initial=0), x)
-        assert fine.upper(tail)[arm] == pytest.approx(exact, abs=1e-3 * sd[arm])
-        assert tilted_upper(belief, weights, tail)[arm] == pytest.approx(exact, abs=0.03 * sd[arm])
-        np.testing.assert_allclose(fine.density(arm, x), density, atol=2e-3 * density.max())
+        assert fine.isf(tail)[arm] == pytest.approx(exact, abs=1e-3 * sd[arm])
+        assert tilted_isf(belief, weights, tail)[arm] == pytest.approx(exact, abs=0.03 * sd[arm])
+        np.testing.assert_allclose(fine.pdf(arm, x), density, atol=2e-3 * density.max())
 
 
 def test_a_mask_limits_the_choice_and_not_the_opinion():

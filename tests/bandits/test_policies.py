@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 from grl_ppl.bandits import Bandit, Bernoulli, Gaussian, gittins_index, simulate
-from grl_ppl.bandits.arms import Tally, best
+from grl_ppl.bandits.arms import History, random_argmax
 from grl_ppl.bandits.policies import BayesUCB
-from grl_ppl.bandits.shortcuts import contending_draws
+from grl_ppl.bandits.pruning import pruned_draws
 
 TEN = np.linspace(0.05, 0.95, 10)
 POLICIES = {"thompson": {}, "bayes_ucb": {}, "ucb1": {}, "gittins": {"discount": 0.7}}
@@ -43,28 +43,28 @@ def test_thompson_matches_the_gaussian_probability():
 def test_skipped_draws_leave_the_chances_as_they_are():
     alpha = np.array([900, 20, 3, 0.5, 1, 8, 2, 5, 9, 30])
     beta = np.array([100, 5, 3, 4, 9, 30, 40, 20, 20, 30.0])
-    rng, belief = np.random.default_rng(0), Tally(Bernoulli(alpha, beta), 400_000).belief
-    draws = contending_draws(belief, rng)
+    rng, belief = np.random.default_rng(0), History(Bernoulli(alpha, beta), 400_000).belief
+    draws = pruned_draws(belief, rng)
     assert np.isinf(draws).mean() > 0.5
     x = np.linspace(0.8, 1, 8001)[:, None]
     pdf, cdf = stats.beta.pdf(x, alpha, beta), stats.beta.cdf(x, alpha, beta)
     chances = np.trapezoid(pdf * cdf.prod(1, keepdims=True) / cdf, x, axis=0)
     assert chances.sum() == pytest.approx(1, abs=1e-6)
-    assert_shares(best(draws, None, rng), chances)
+    assert_shares(random_argmax(draws, None, rng), chances)
 
 
 @pytest.mark.parametrize("means", [[0.2, 0.5, 0.9], [0.5, 0.5, 0.5], [1.0, 1.0, 0.0]])
 def test_skipped_quantiles_leave_the_choices_as_they_are(means):
     rng, runs = np.random.default_rng(0), np.arange(100)
-    tally, policy, skipped = Tally(Bernoulli(np.ones(3), np.ones(3)), 100), BayesUCB(None), 0
+    history, policy, skipped = History(Bernoulli(np.ones(3), np.ones(3)), 100), BayesUCB(None), 0
     for step in range(300):
-        scores = policy.scores(tally, None, rng)
-        full = stats.beta.isf(1 / (step + 2), tally.belief.alpha, tally.belief.beta)
+        scores = policy.scores(history, None, rng)
+        full = stats.beta.isf(1 / (step + 2), history.belief.alpha, history.belief.beta)
         np.testing.assert_array_equal(scores == scores.max(0), full == full.max(0))
         skipped += np.isinf(scores).any(0).mean() / 300
-        arms = best(scores, None, rng) if step % 17 else rng.integers(3, size=100)
-        tally.add((arms, runs), rng.random(100) < np.take(means, arms))
-        tally.steps += 1
+        arms = random_argmax(scores, None, rng) if step % 17 else rng.integers(3, size=100)
+        history.add((arms, runs), rng.random(100) < np.take(means, arms))
+        history.steps += 1
     assert skipped > 0.05
 
 

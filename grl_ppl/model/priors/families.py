@@ -1,9 +1,12 @@
-"""Unknown rewards: three conjugate families, each closed under its update.
+"""Conjugate priors for mean rewards: normal or normal-gamma, Beta, and linear regression.
 
 K parameters ρ add to the known rewards, pair by pair. A pair's parameter is the mean of a Gaussian
 or of a Bernoulli reward; the weights of features are shared by many pairs. The updates are the
 textbook ones (Gelman et al. 2013, "Bayesian Data Analysis", chapters 2, 3 and 14), and work on
-NumPy and JAX arrays. Pairs are numbered flat, as state · A + action.
+NumPy and JAX arrays. A bandit's arms use them too.
+
+Pairs are numbered flat, as state · A + action. Each family draws in two ways: `draws` is a batch
+from NumPy, which is much the faster on a CPU, and `sample` is one draw inside compiled code.
 """
 
 from abc import ABC, abstractmethod
@@ -11,16 +14,33 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import special, stats
 
 from grl_ppl.arrays import Array, Floats, namespace
+from grl_ppl.model.priors.gammas import gammas
+
+
+def beta_update(alpha: Array, beta: Array, n: Array, total: Array) -> tuple[Array, Array]:
+    """The posterior of ρ ~ Beta(alpha, beta), after n Bernoulli(ρ) rewards with this total."""
+    return alpha + total, beta + (n - total)
+
+
+def normal_update(
+    mean: Array, sd: Array, noise: Array, n: Array, total: Array
+) -> tuple[Array, Array]:
+    """The posterior mean and sd of ρ ~ N(mean, sd²), after n N(ρ, noise²) rewards of this total."""
+    ratio = (sd / noise) ** 2
+    shrinkage = 1 / (1 + n * ratio)
+    return mean + ratio * shrinkage * (total - n * mean), sd * shrinkage**0.5
 
 
 class Tally(NamedTuple):
-    """The rewards seen in each pair, less their known part. Every field is (S · A,)."""
+    """Sufficient statistics of each pair's rewards, less their known part. Each is (S · A,)."""
 
     seen: Array
+    """The number of rewards."""
     mean: Array
     squares: Array
     """The sum of squared distances from the mean."""
@@ -38,6 +58,15 @@ class Tally(NamedTuple):
         share = other.seen / namespace(seen).maximum(seen, 1)
         between = self.seen * share * gap**2
         return Tally(seen, self.mean + share * gap, self.squares + other.squares + between)
+
+    def at(self, pairs: Array) -> "Tally":
+        """Of these pairs alone."""
+        return Tally(*(column[pairs] for column in self))
+
+    def with_reward(self, pair: Array, reward: Array) -> "Tally":
+        """After one more reward, inside compiled code."""
+        new = self.at(pair).merged(Tally(1, reward, 0))
+        return Tally(*(column.at[pair].set(value) for column, value in zip(self, new, strict=True)))
 
 
 def _placed(values: Array, at: Array, pairs: int) -> Array:
@@ -58,14 +87,14 @@ class _OnePerPair(ABC):
     @property
     @abstractmethod
     def std(self) -> Array:
-        """Of ρ."""
+        """The standard deviation of ρ."""
 
     def by_pair(self, values: Array, pairs: int) -> Array:
-        """(..., size) -> (..., pairs)."""
+        """ρ (..., size) -> (..., pairs), the mean reward that it gives each pair."""
         return _placed(values, self.pairs, pairs)
 
     def variance_by_pair(self, pairs: int) -> Array:
-        """(pairs,) of the mean reward."""
+        """(pairs,) the variance of each pair's mean reward."""
         return self.by_pair(self.std**2, pairs)
 
 
@@ -85,41 +114,52 @@ class Gaussian(_OnePerPair):
     """Infinite where none was given, so that no reward can be learned from."""
     dof: Array
 
-    def _news(self, tally: Tally) -> tuple[Array, Array, Array, Array]:
-        """n, the data's weight against the prior's, their gap, and their squared surprise."""
-        seen, mean, squares = (each[self.pairs] for each in tally)
-        gain, gap = seen * (self.sd / self.noise) ** 2, mean - self.mean
-        return seen, gain, gap, (squares + seen * gap**2 / (1 + gain)) / self.noise**2
+    def _mahalanobis(self, own: Tally) -> Array:
+        """The rewards' squared distance from `mean`, under their prior predictive scale matrix."""
+        inflation = 1 + own.seen * (self.sd / self.noise) ** 2
+        return (own.squares + own.seen * (own.mean - self.mean) ** 2 / inflation) / self.noise**2
 
     def update(self, tally: Tally) -> Self:
-        """The posterior."""
-        seen, gain, gap, surprise = self._news(tally)
-        growth = ((1 + surprise / self.dof) / (1 + seen / self.dof)) ** 0.5
-        mean, sd = self.mean + gap * gain / (1 + gain), self.sd * growth / (1 + gain) ** 0.5
-        return replace(self, mean=mean, sd=sd, noise=self.noise * growth, dof=self.dof + seen)
+        """The posterior: that for σ = `noise`, with both scales moved to the new estimate of σ."""
+        own = tally.at(self.pairs)
+        mean, sd = normal_update(self.mean, self.sd, self.noise, own.seen, own.seen * own.mean)
+        factor = ((1 + self._mahalanobis(own) / self.dof) / (1 + own.seen / self.dof)) ** 0.5
+        return replace(
+            self, mean=mean, sd=sd * factor, noise=self.noise * factor, dof=self.dof + own.seen
+        )
 
     def log_evidence(self, tally: Tally) -> float:
-        """The log density of the rewards, in the order that they came."""
-        seen, gain, _, surprise = self._news(tally)
+        """The log density of the rewards, in the order that they came: normal, or Student's t."""
+        own = tally.at(self.pairs)
+        n, distance = own.seen, self._mahalanobis(own)
         half = np.where(np.isinf(self.dof), 1, self.dof) / 2
-        gammas = special.gammaln(half + seen / 2) - special.gammaln(half) - seen / 2 * np.log(half)
-        student = gammas - (half + seen / 2) * np.log1p(surprise / (2 * half))
-        scale = special.xlogy(seen, 2 * np.pi * self.noise**2) + np.log1p(gain)
-        return float((np.where(np.isinf(self.dof), -surprise / 2, student) - scale / 2).sum())
+        constant = special.gammaln(half + n / 2) - special.gammaln(half) - n / 2 * np.log(half)
+        student = constant - (half + n / 2) * np.log1p(distance / (2 * half))
+        log_det = special.xlogy(n, 2 * np.pi * self.noise**2)
+        log_det += np.log1p(n * (self.sd / self.noise) ** 2)
+        return float((np.where(np.isinf(self.dof), -distance / 2, student) - log_det / 2).sum())
 
     @property
     def std(self) -> Array:
-        """Of ρ, which is Student's t where the variance is unknown."""
+        """The standard deviation of ρ, which is Student's t where the variance is unknown."""
         return self.sd / (1 - 2 / self.dof) ** 0.5
 
     def draws(self, rng: np.random.Generator, n: int) -> Floats:
-        """(n, size)."""
-        z, wide = rng.standard_normal((n, len(self.mean))), np.isfinite(self.dof)
-        z[:, wide] /= np.sqrt(rng.chisquare(self.dof[wide], (n, wide.sum())) / self.dof[wide])
+        """(n, size) independent draws of ρ."""
+        z, student = rng.standard_normal((n, len(self.mean))), np.isfinite(self.dof)
+        dof = self.dof[student]
+        z[:, student] /= np.sqrt(rng.chisquare(dof, (n, len(dof))) / dof)
         return np.asarray(self.mean + self.sd * z)
 
+    def sample(self, key: Array) -> Array:
+        """(size,) one draw of ρ."""
+        key, other = jax.random.split(key)
+        half = jnp.where(jnp.isinf(self.dof), 1, self.dof / 2)
+        scale = jnp.where(jnp.isinf(self.dof), 1, jnp.sqrt(half / gammas(other, half)))
+        return self.mean + self.sd * jax.random.normal(key, self.mean.shape) * scale
+
     def log_density(self, values: Floats) -> Floats:
-        """(n, size) -> (n,)."""
+        """(n,) the log density at each ρ of (n, size)."""
         return np.asarray(stats.t.logpdf(values, self.dof, self.mean, self.sd).sum(-1))
 
     def matched(self, values: Floats) -> Self:
@@ -132,10 +172,10 @@ class Gaussian(_OnePerPair):
 
     def noise_given(self, rng: np.random.Generator, values: Floats) -> Floats:
         """(n, size) a draw of σ for each draw of ρ."""
-        wide, growth = np.isfinite(self.dof), np.ones(values.shape)
-        dof, z = self.dof[wide], ((values - self.mean) / self.sd)[:, wide]
-        growth[:, wide] = np.sqrt((dof + z**2) / rng.chisquare(dof + 1, z.shape))
-        return np.asarray(self.noise * growth)
+        student, factor = np.isfinite(self.dof), np.ones(values.shape)
+        dof, z = self.dof[student], ((values - self.mean) / self.sd)[:, student]
+        factor[:, student] = np.sqrt((dof + z**2) / rng.chisquare(dof + 1, z.shape))
+        return np.asarray(self.noise * factor)
 
 
 @jax.tree_util.register_dataclass
@@ -149,9 +189,9 @@ class Bernoulli(_OnePerPair):
 
     def update(self, tally: Tally) -> Self:
         """The posterior."""
-        seen = tally.seen[self.pairs]
-        ones = (seen * tally.mean[self.pairs]).round()
-        return replace(self, ones=self.ones + ones, zeros=self.zeros + (seen - ones))
+        seen, mean, _ = tally.at(self.pairs)
+        ones, zeros = beta_update(self.ones, self.zeros, seen, (seen * mean).round())
+        return replace(self, ones=ones, zeros=zeros)
 
     def log_evidence(self, tally: Tally) -> float:
         """The log probability of the rewards, in the order that they came."""
@@ -160,21 +200,25 @@ class Bernoulli(_OnePerPair):
 
     @property
     def mean(self) -> Array:
-        """Of ρ."""
+        """E[ρ]."""
         return self.ones / (self.ones + self.zeros)
 
     @property
     def std(self) -> Array:
-        """Of ρ."""
+        """The standard deviation of ρ."""
         total = self.ones + self.zeros
         return (self.ones * self.zeros / (total + 1)) ** 0.5 / total
 
     def draws(self, rng: np.random.Generator, n: int) -> Floats:
-        """(n, size)."""
+        """(n, size) independent draws of ρ."""
         return rng.beta(self.ones, self.zeros, (n, len(self.ones)))
 
+    def sample(self, key: Array) -> Array:
+        """(size,) one draw of ρ."""
+        return jax.random.beta(jax.random.split(key)[0], self.ones, self.zeros)
+
     def log_density(self, values: Floats) -> Floats:
-        """(n, size) -> (n,)."""
+        """(n,) the log density at each ρ of (n, size)."""
         inside = np.clip(values, 1e-300, 1 - 1e-16)
         return np.asarray(stats.beta.logpdf(inside, self.ones, self.zeros).sum(-1))
 
@@ -207,15 +251,15 @@ class Linear:
         """The posterior."""
         weighted = self.features * tally.seen[self.pairs] / self.noise**2
         precision = self.precision + weighted @ self.features.T
-        pull = weighted @ (tally.mean[self.pairs] - self.mean @ self.features)
-        shift = namespace(precision).linalg.solve(precision, pull)
+        score = weighted @ (tally.mean[self.pairs] - self.mean @ self.features)
+        shift = namespace(precision).linalg.solve(precision, score)
         return replace(self, mean=self.mean + shift, precision=precision)
 
     def log_evidence(self, tally: Tally) -> float:
         """Likelihood · prior / posterior, which is the same at every ρ."""
-        after, (seen, mean, squares) = self.update(tally), (each[self.pairs] for each in tally)
-        surprise = (squares + seen * (mean - after.mean @ self.features) ** 2) / self.noise**2
-        likelihood = -(surprise + special.xlogy(seen, 2 * np.pi * self.noise**2)).sum() / 2
+        after, (seen, mean, squares) = self.update(tally), tally.at(self.pairs)
+        distance = (squares + seen * (mean - after.mean @ self.features) ** 2) / self.noise**2
+        likelihood = -(distance + special.xlogy(seen, 2 * np.pi * self.noise**2)).sum() / 2
         return float(likelihood + self.log_density(after.mean) - after.log_density(after.mean))
 
     @property
@@ -226,15 +270,19 @@ class Linear:
 
     @property
     def std(self) -> Array:
-        """Of ρ."""
+        """The standard deviation of ρ."""
         return (self.root**2).sum(0) ** 0.5
 
     def draws(self, rng: np.random.Generator, n: int) -> Floats:
-        """(n, size)."""
+        """(n, size) independent draws of ρ."""
         return np.asarray(self.mean + rng.standard_normal((n, len(self.mean))) @ self.root)
 
+    def sample(self, key: Array) -> Array:
+        """(size,) one draw of ρ."""
+        return self.mean + jax.random.normal(jax.random.split(key)[0], self.mean.shape) @ self.root
+
     def log_density(self, values: Floats) -> Floats:
-        """(n, size) -> (n,)."""
+        """(n,) the log density at each ρ of (n, size)."""
         factor = np.linalg.cholesky(self.precision)
         standard = stats.norm.logpdf((values - self.mean) @ factor).sum(-1)
         return np.asarray(standard + np.log(np.diag(factor)).sum())
@@ -249,11 +297,11 @@ class Linear:
         return replace(self, precision=self.precision * factor)
 
     def by_pair(self, values: Array, pairs: int) -> Array:
-        """(..., size) -> (..., pairs)."""
+        """ρ (..., size) -> (..., pairs), the mean reward that it gives each pair."""
         return _placed(values @ self.features, self.pairs, pairs)
 
     def variance_by_pair(self, pairs: int) -> Array:
-        """(pairs,) of the mean reward."""
+        """(pairs,) the variance of each pair's mean reward."""
         return (self.by_pair(self.root, pairs) ** 2).sum(0)
 
 

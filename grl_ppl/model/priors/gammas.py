@@ -14,7 +14,8 @@ from grl_ppl.arrays import Array, Floats
 from grl_ppl.mdp.groups import Groups
 
 type Regime = Literal["small", "flat", "plain"]
-"""Some α is below 1; or the rows are long and most α are 1, whose variates are exponential."""
+"""Which sampler suits some concentrations: `small` if any α is below 1; `flat` if the rows are long
+and most α are 1, whose variates are exponential; and otherwise `plain`."""
 
 LOWEST_LOG = -80.0
 """A share below exp(-80) is raised to it: no sum can tell, and a possible move stays possible."""
@@ -69,7 +70,7 @@ def _in_parts(key: Array, alpha: Array) -> tuple[Array, Array]:
 
 
 def gammas(key: Array, alpha: Array) -> Array:
-    """Gamma(α), and 0 where α is."""
+    """A Gamma(α, 1) variate for each α, and 0 where α is 0."""
     gamma, shrinkage = _in_parts(key, alpha)
     return jnp.where(alpha > 0, gamma * jnp.exp(jnp.maximum(shrinkage, LOWEST_LOG)), 0)
 
@@ -82,7 +83,7 @@ def regime(rows: Groups, alpha: Floats) -> Regime:
 
 
 def dirichlets(key: Array, rows: Groups, alpha: Array, regime: Regime) -> Array:
-    """θ for each (..., D) of α."""
+    """A draw of θ, Dirichlet in each row, for each (..., D) of α."""
     if regime != "small":
         return rows.normalise(_from_one(key, alpha.ravel(), regime == "flat").reshape(alpha.shape))
     gamma, shrinkage = _in_parts(key, alpha)

@@ -33,7 +33,7 @@ class Rewards:
         return list(zip(self.families, namespace(values).split(values, ends[:-1], -1), strict=True))
 
     def in_own_units(self, tally: Tally) -> Tally:
-        """In costs, if ρ is."""
+        """A tally of rewards as one of costs, if ρ is in costs."""
         return tally._replace(mean=self.sign * tally.mean)
 
     def update(self, tally: Tally | None) -> Self:
@@ -55,15 +55,20 @@ class Rewards:
 
     @property
     def std(self) -> Floats:
-        """(K,)."""
+        """(K,) the standard deviation of each entry of ρ."""
         return np.concatenate([family.std for family in self.families])
 
     def draws(self, rng: np.random.Generator, n: int) -> Floats:
         """(n, K) independent draws of ρ."""
         return np.hstack([family.draws(rng, n) for family in self.families])
 
+    def sample(self, key: Array) -> Array:
+        """(K,) one draw of ρ, inside compiled code."""
+        keys = zip(self.families, jax.random.split(key, len(self.families)), strict=True)
+        return jax.numpy.concatenate([family.sample(own) for family, own in keys])
+
     def log_density(self, values: Floats) -> Floats:
-        """(n, K) -> (n,)."""
+        """(n,) the log density at each ρ of (n, K)."""
         return np.asarray(sum(family.log_density(part) for family, part in self.split(values)))
 
     def matched(self, values: Floats) -> Self:
@@ -80,7 +85,7 @@ class Rewards:
         return (self.sign * added).reshape(*values.shape[:-1], *self.unknown.shape)
 
     def variance_by_pair(self) -> Array:
-        """(S, A) the variance of that."""
+        """(S, A) the variance of each pair's expected reward."""
         each: Array = sum(family.variance_by_pair(self.unknown.size) for family in self.families)
         return each.reshape(self.unknown.shape)
 

@@ -9,19 +9,19 @@ from typing import TypeGuard
 import numpy as np
 
 from grl_ppl.arrays import Array, Floats
-from grl_ppl.bandits.arms import Arms, Bernoulli, Tally
+from grl_ppl.bandits.arms import Arms, Bernoulli, History
 
 LEAST_RUNS = 100
 
 
-def worthwhile(belief: Arms, allowed: Array | None) -> TypeGuard[Bernoulli]:
+def can_prune(belief: Arms, allowed: Array | None) -> TypeGuard[Bernoulli]:
     """Whether there are enough runs to pay for the bookkeeping, and every arm is allowed."""
     if allowed is not None or not isinstance(belief, Bernoulli) or belief.alpha.ndim == 1:
         return False
     return bool(belief.alpha.shape[0] > 1 and belief.alpha.shape[1] >= LEAST_RUNS)
 
 
-def contending_draws(belief: Bernoulli, rng: np.random.Generator) -> Floats:
+def pruned_draws(belief: Bernoulli, rng: np.random.Generator) -> Floats:
     """(K, R) a draw for the best-known arm, and those of the others that exceed it.
 
     Another arm's draw is its upper quantile at exp(-E), with E exponential. A Beta exceeds its mean
@@ -40,13 +40,13 @@ def contending_draws(belief: Bernoulli, rng: np.random.Generator) -> Floats:
         draws, luck = np.full((count, runs), -np.inf), rng.standard_exponential((count, runs))
         at = np.flatnonzero(luck > needed)
         tail = np.exp(-luck.take(at))
-        wins = flat[at].above(bar[at % runs]) > tail
-        draws.put(at[wins], flat[at[wins]].upper(tail[wins]))
+        wins = flat[at].sf(bar[at % runs]) > tail
+        draws.put(at[wins], flat[at[wins]].isf(tail[wins]))
     draws.put(leader, bar)
     return np.asarray(draws)
 
 
-class ContendingQuantiles:
+class PrunedQuantiles:
     """Upper quantiles, worked out only in the runs whose leader may have changed.
 
     Each run keeps a bar between its two highest quantiles, and the most mass that a rival has above
@@ -59,22 +59,22 @@ class ContendingQuantiles:
         self.bar, self.rival_mass, self.rival_pulls = np.zeros((3, runs))
         self.rival_mass += np.inf
 
-    def scores(self, belief: Bernoulli, tally: Tally, tail: float) -> Floats:
-        """(K, R) with the same largest entries as `belief.upper(tail)`."""
+    def scores(self, belief: Bernoulli, history: History, tail: float) -> Floats:
+        """(K, R) with the same largest entries as `belief.isf(tail)`."""
         runs = len(self.leader)
         leads = (
-            (tally.steps - tally.pulls.take(self.leader) == self.rival_pulls)
+            (history.steps - history.pulls.take(self.leader) == self.rival_pulls)
             & (self.rival_mass < tail)
-            & (belief.map(np.ravel)[self.leader].above(self.bar) > tail)
+            & (belief.map(np.ravel)[self.leader].sf(self.bar) > tail)
         )
         scores, unsure = np.full(belief.shape, -np.inf), np.flatnonzero(~leads)
         scores.put(self.leader, self.bar)
-        scores[:, unsure] = upper = belief[:, unsure].upper(tail)
+        scores[:, unsure] = upper = belief[:, unsure].isf(tail)
         first, bar = upper.argmax(0), np.sort(upper, axis=0)[-2:].mean(0)
-        mass = belief[:, unsure].above(bar)
+        mass = belief[:, unsure].sf(bar)
         mass[first, np.arange(len(unsure))] = 0
         self.leader[unsure], self.bar[unsure] = first * runs + unsure, bar
         # No bar separates arms that tie.
         self.rival_mass[unsure] = np.where((upper >= bar).sum(0) == 1, mass.max(0), np.inf)
-        self.rival_pulls[unsure] = tally.steps - tally.pulls[first, unsure]
+        self.rival_pulls[unsure] = history.steps - history.pulls[first, unsure]
         return scores
