@@ -25,6 +25,9 @@ from grl_ppl.errors import InputError, whole_number
 from grl_ppl.model.axes import upright
 from grl_ppl.model.inputs import numbers
 from grl_ppl.progress import progress
+from grl_ppl.report.data import Data
+from grl_ppl.report.phrases import Section, counted
+from grl_ppl.report.result import Captioned, Tabular
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,8 +37,10 @@ MOST_RUNS, MOST_CELLS, MOST_STEPS = 100_000, 5_000_000, 100_000_000
 
 
 @dataclass(frozen=True, repr=False)
-class Simulation:
-    """What `simulate` found. It prints as its table."""
+class Simulation(Tabular):
+    """What `simulate` found. It prints as its table, and shows its curves in a notebook."""
+
+    _stem = "simulation"
 
     regret: xr.DataArray
     """(policy, run, step) the sum of the best mean on offer less the pulled one, at ≤ 200 steps."""
@@ -60,9 +65,17 @@ class Simulation:
 
         return plot_regret(self.curves)
 
-    def __repr__(self) -> str:
-        runs, steps = self.regret.sizes["run"], int(self.regret["step"][-1])
-        return f"{runs:,} runs of {steps:,} pulls\n{self.table.to_string(float_format='%.5g')}"
+    @property
+    def details(self) -> Data:
+        """The size of the simulation."""
+        return {"runs": self.regret.sizes["run"], "steps": int(self.regret["step"][-1])}
+
+    def _heading(self) -> Section:
+        runs, steps = self.details.values()
+        return Section(f"{counted(runs, 'run')} of {counted(steps, 'pull')}", [])
+
+    def _plots(self) -> Captioned:
+        yield "Mean regret over the runs, with bands of two standard errors.", self.plot()
 
 
 def _play(

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 from grl_ppl.arrays import STATIC, Array, namespace
-from grl_ppl.model_free.fisher import Fisher, Gradient
+from grl_ppl.model_free.fisher import Fisher
+from grl_ppl.model_free.results import Gradient
 
 PATIENCE = 50
 """After this many moves their length has fallen by √2, and it goes on as 1 / √moves."""

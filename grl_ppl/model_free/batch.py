@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Floats, in_float64
@@ -18,13 +19,18 @@ from grl_ppl.model_free.episodes import Episode, transitions
 from grl_ppl.model_free.inputs import MOST_CELLS, at_most, finite, points, positive
 from grl_ppl.model_free.kernels import Kernel, checked_kernel, diagonal, gram
 from grl_ppl.model_free.noise import decorrelated
-from grl_ppl.model_free.regression import Normal, Spectrum
+from grl_ppl.model_free.regression import Spectrum
+from grl_ppl.model_free.results import Normal
 from grl_ppl.options import between
+from grl_ppl.report.phrases import Section, counted
+from grl_ppl.report.result import Tabular
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ValuePosterior:
-    """What `gptd` returns."""
+class ValuePosterior(Tabular):
+    """What `gptd` returns: a Gaussian process. It prints the values of the states seen."""
+
+    _stem = "value_posterior"
 
     kernel: Kernel
     states: Floats
@@ -51,8 +57,14 @@ class ValuePosterior:
         explained = self.root @ k
         return np.asarray(np.asarray(gram(self.kernel, xs, xs)) - explained.T @ explained)
 
-    def __repr__(self) -> str:
-        return f"<GPTD posterior from {len(self.states):,} distinct states>"
+    @property
+    def table(self) -> pd.DataFrame:
+        """The coordinates of each state that was seen, and the `mean` and `sd` of its value."""
+        value, table = self.value(self.states), pd.DataFrame(self.states).add_prefix("state_")
+        return table.assign(mean=value.mean, sd=value.sd)
+
+    def _heading(self) -> Section:
+        return Section(f"GPTD posterior from {counted(len(self.states), 'distinct state')}", [])
 
 
 @in_float64

@@ -17,10 +17,11 @@ from jax.scipy.linalg import solve_triangular
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.mdp.step import Step
 from grl_ppl.model_free.ascent import Ascent, Climb
-from grl_ppl.model_free.fisher import Fisher, Gradient
+from grl_ppl.model_free.fisher import Fisher
 from grl_ppl.model_free.kernels import Kernel, diagonal, gram
 from grl_ppl.model_free.noise import decorrelated
 from grl_ppl.model_free.policies import Policy
+from grl_ppl.model_free.results import Gradient
 
 
 def state_features(kernel: Kernel, states: Array, rank: int) -> Array:

@@ -7,22 +7,10 @@ import scipy.linalg
 from jax.scipy import linalg
 
 from grl_ppl.arrays import Array, namespace, on_host
+from grl_ppl.model_free.results import Gradient
 
 RIDGE = 1e-11
 """Added to G's diagonal, relatively. A softmax's G is singular, and so is one from few steps."""
-
-
-class Gradient(NamedTuple):
-    """An estimate of the gradient of the expected return, over d parameters."""
-
-    mean: Array
-    """(d,)"""
-    covariance: Array
-    """(d, d) With skewed returns it is often too small. See docs/model_free.md."""
-    natural: Array
-    """G⁻¹ · mean."""
-    fisher: Array
-    """(d, d) G."""
 
 
 class Fisher(NamedTuple):

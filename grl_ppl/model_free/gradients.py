@@ -13,12 +13,13 @@ from grl_ppl.mdp.step import Step
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.critic import Critic, levelled
 from grl_ppl.model_free.episodes import Episode, ages, starts, transitions
-from grl_ppl.model_free.fisher import Fisher, Gradient
+from grl_ppl.model_free.fisher import Fisher
 from grl_ppl.model_free.inputs import MOST_CELLS, at_most, finite, positive
 from grl_ppl.model_free.kernels import Kernel, covariance_on, gaussian_kernel
 from grl_ppl.model_free.online import checked_capacity
 from grl_ppl.model_free.paths import METHODS
 from grl_ppl.model_free.policies import Policy, checked_policy
+from grl_ppl.model_free.results import Gradient
 from grl_ppl.options import between
 
 UNLIKELY = 1e4

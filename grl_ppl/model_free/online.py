@@ -11,7 +11,7 @@ from grl_ppl.arrays import Array, Floats, in_float64
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.inputs import at_most, finite, point, points, positive
 from grl_ppl.model_free.kernels import Kernel, covariance_on
-from grl_ppl.model_free.regression import Normal
+from grl_ppl.model_free.results import Normal
 from grl_ppl.model_free.sparse import LEAST_THRESHOLD, Filter, Sparse, enlarged, prior
 from grl_ppl.options import between, whole_number
 

@@ -10,9 +10,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from grl_ppl.arrays import Floats
-from grl_ppl.model_free.fisher import Fisher, Gradient
+from grl_ppl.model_free.fisher import Fisher
 from grl_ppl.model_free.quadrature import integrate
 from grl_ppl.model_free.regression import Fits, Spectrum
+from grl_ppl.model_free.results import Gradient
 
 
 def _errors(

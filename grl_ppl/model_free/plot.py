@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from grl_ppl import figures
 from grl_ppl.arrays import Bools, Floats
 from grl_ppl.errors import InputError
-from grl_ppl.model_free.regression import Normal
+from grl_ppl.model_free.results import Normal
 from grl_ppl.model_free.spaces import Spaces
 
 SIDE = 60

@@ -16,7 +16,8 @@ from grl_ppl.errors import InputError, whole_number
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free import inputs
 from grl_ppl.model_free.kernels import Kernel, checked_kernel, gram
-from grl_ppl.model_free.regression import Normal, Spectrum
+from grl_ppl.model_free.regression import Spectrum
+from grl_ppl.model_free.results import Normal
 
 
 class Measure(NamedTuple):

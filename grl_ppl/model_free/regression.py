@@ -13,18 +13,6 @@ _RATIOS = np.logspace(-12, 3, 151)
 """Of the noise's variance to the kernel's largest eigenvalue."""
 
 
-class Normal(NamedTuple):
-    """Marginal posteriors, one for each quantity asked about."""
-
-    mean: Floats
-    variance: Floats
-
-    @property
-    def sd(self) -> Floats:
-        """The standard deviation."""
-        return np.sqrt(self.variance)
-
-
 class Spectrum(NamedTuple):
     """K = vectors · diag(values) · vectorsᵀ."""
 

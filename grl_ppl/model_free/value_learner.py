@@ -16,7 +16,7 @@ from grl_ppl.model_free import online
 from grl_ppl.model_free.inputs import points, positive
 from grl_ppl.model_free.kernels import Kernel, covariance_on
 from grl_ppl.model_free.learner import Learner
-from grl_ppl.model_free.regression import Normal
+from grl_ppl.model_free.results import Normal
 from grl_ppl.model_free.sarsa import Sarsa, optimistic, pair_kernel
 from grl_ppl.options import between, whole_number
 

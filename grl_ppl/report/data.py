@@ -1,11 +1,12 @@
 """Results as plain data: what `--json` prints, and what every other view is made from."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from grl_ppl.model.counts import Counts
+if TYPE_CHECKING:
+    from grl_ppl.model.counts import Counts
 
 type Data = dict[str, Any]
 
@@ -21,7 +22,7 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def about_log(counts: Counts) -> Data:
+def about_log(counts: "Counts") -> Data:
     """What was counted, and what was not."""
     unread = {"unused_columns": counts.unused_columns, "log_notes": counts.notes}
     return {"transitions_seen": counts.total} | unread

@@ -4,9 +4,11 @@ import csv
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from grl_ppl.io.writing import write_netcdf
 from grl_ppl.report.data import Data
 
 _FORMULA = re.compile(r"\s*[=@\t\r＝＠＋－]|\s*[+-](?![\d.]+$)")
@@ -36,13 +38,35 @@ def write_json(data: Data, path: Path) -> None:
     path.write_text(as_json(data) + "\n", encoding="utf-8")
 
 
-def write_summary(data: Data, folder: Path) -> None:
-    """summary.json, summary.csv for the parameters, states.csv and any rewards.csv."""
-    write_json(data, folder / "summary.json")
+def write(content: Any, path: Path) -> None:
+    """Data, a table, text, a figure, an xarray object, or anything that has `save(path)`."""
+    if isinstance(content, dict):
+        write_json(content, path)
+    elif isinstance(content, pd.DataFrame):
+        write_table(content, path)
+    elif isinstance(content, str):
+        path.write_text(content, encoding="utf-8")
+    elif hasattr(content, "savefig"):
+        content.savefig(path, dpi=130)
+    elif hasattr(content, "to_netcdf"):
+        write_netcdf(content, path)
+    else:
+        content.save(path)
+
+
+def summary_tables(data: Data) -> dict[str, pd.DataFrame]:
+    """A posterior's summary as summary.csv for the parameters, states.csv and any rewards.csv."""
     columns = ["label", "state", "action", "next_state", "shared", "outcome"]
     parameters = pd.DataFrame(data["parameters"])
     others = [column for column in parameters if column not in columns]
-    write_table(parameters.reindex(columns=[*columns, *others]), folder / "summary.csv")
-    write_table(pd.json_normalize(data["states"]), folder / "states.csv")
-    if data.get("rewards"):
-        write_table(pd.DataFrame(data["rewards"]), folder / "rewards.csv")
+    tables = {
+        "states.csv": pd.json_normalize(data["states"]),
+        "summary.csv": parameters.reindex(columns=[*columns, *others]),
+    }
+    return tables | ({"rewards.csv": pd.DataFrame(data["rewards"])} if data.get("rewards") else {})
+
+
+def write_summary(data: Data, folder: Path) -> None:
+    """Those tables, and summary.json."""
+    for name, content in {"summary.json": data, **summary_tables(data)}.items():
+        write(content, folder / name)

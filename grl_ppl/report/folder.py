@@ -5,14 +5,18 @@ and any other file is the user's own.
 """
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from grl_ppl.errors import InputError
 from grl_ppl.io.sources import Source, was_read
 from grl_ppl.io.writing import require_replaceable, staged
-from grl_ppl.model.problem import Problem
+from grl_ppl.report.export import write
+
+if TYPE_CHECKING:
+    from grl_ppl.model.problem import Problem
 
 CALIBRATION = "calibration.json", "calibration.csv", "ranks.nc", "calibration.html"
 RUNS = "runs.json", "runs.csv", "curves.csv", "curves.png", "runs.html"
@@ -29,7 +33,7 @@ def _summary(rewards: object, choices: object, checked: bool) -> list[str]:
     return [*always, *(name for name, written in optional.items() if written)]
 
 
-def summary_files(problem: Problem, *, checked: bool) -> list[str]:
+def summary_files(problem: "Problem", *, checked: bool) -> list[str]:
     """Of `sample` or of `check`, less the belief, which outlives the result that it came with."""
     return _summary(problem.reward_labels, problem.choices, checked)
 
@@ -47,6 +51,8 @@ def _earlier(record: Path) -> Sequence[str]:
                 return RUNS
             case "decision.json", {"comparisons": _, "little_data": _}:
                 return DECISION
+            case _, {"result": stem, "table": _} if stem == record.stem:
+                return record.name, f"{stem}.csv", f"{stem}.html"
     return ()
 
 
@@ -72,3 +78,17 @@ def replacing(
     with staged(folder, stale=require_free(folder, names, inputs)) as scratch:
         yield scratch
         assert {path.name for path in scratch.iterdir()} - {"belief.nc"} == set(names)
+
+
+def save_files(
+    folder: Path, contents: Mapping[str, object], inputs: Collection[Source] = ()
+) -> None:
+    """Write all of a result's files, given by name, in place of an earlier result's; or none.
+
+    A belief outlives the result that it came with, so whether it may be replaced is the caller's
+    to check.
+    """
+    names = sorted(contents.keys() - {"belief.nc"}, key=lambda name: (".json" not in name, name))
+    with replacing(folder, names, inputs) as scratch:
+        for name, content in contents.items():
+            write(content, scratch / name)

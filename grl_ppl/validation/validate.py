@@ -1,7 +1,7 @@
 """Is a hand-derived update right? The identity check and the sampling check, with one verdict."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -9,7 +9,11 @@ import xarray as xr
 from arviz_base import from_dict
 
 from grl_ppl.arrays import generator, in_float64
-from grl_ppl.errors import InputError, whole_number
+from grl_ppl.errors import InputError
+from grl_ppl.options import whole_number
+from grl_ppl.report.data import Data
+from grl_ppl.report.phrases import Section
+from grl_ppl.report.result import Captioned, Tabular
 from grl_ppl.validation.claims import Claims, improper, matched
 from grl_ppl.validation.identity import Identity, check_identity
 from grl_ppl.validation.referee import Sampling, check_sampling
@@ -21,8 +25,10 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class Validation:
+class Validation(Tabular):
     """The result of `validate_update`. Print it for the verdict and the reasons."""
+
+    _stem = "validation"
 
     identity: Identity
     sampling: Sampling | None = None
@@ -50,6 +56,19 @@ class Validation:
         return self.sampling.table if self.sampling else pd.DataFrame()
 
     @property
+    def details(self) -> Data:
+        """The verdict, and the outcome of each check."""
+        sampling = self.sampling and {
+            "verdict": self.sampling.verdict,
+            "message": self.sampling.message,
+            "largest_z": self.table["z"].abs().max(),
+            "limit": self.sampling.limit,
+            "jumps": self.sampling.jumps,
+            "health": self.sampling.health.to_dict(),
+        }
+        return {"verdict": self.verdict, "identity": asdict(self.identity), "sampling": sampling}
+
+    @property
     def posterior(self) -> xr.DataTree:
         """The referee's draws, for ArviZ."""
         if self.sampling is None:
@@ -65,8 +84,16 @@ class Validation:
             raise InputError(f"Nothing was sampled, so there is no plot. {self.identity.message}")
         return plot_validation(self.claims, self.sampling, whole_number("most", most, 1))
 
-    def __repr__(self) -> str:
-        return "\n".join([f"verdict: {self.verdict}", *self.messages])
+    def sections(self, *, in_full: bool = False) -> list[Section]:
+        """The verdict and the reasons, and `in_full` the comparisons too."""
+        return super().sections(in_full=True) if in_full else [self._heading()]
+
+    def _heading(self) -> Section:
+        return Section(f"verdict: {self.verdict}", self.messages)
+
+    def _plots(self) -> Captioned:
+        if self.sampling:
+            yield "The closed form over the draws of NUTS, where they agree least.", self.plot()
 
 
 @in_float64

@@ -54,9 +54,7 @@ def test_the_updates_pass_the_referee(model, prior, rewards):
     assert grl.validate_update(model, closed_form, np.array(rewards)).verdict == "pass"
 
 
-@pytest.mark.parametrize(
-    "reward", [0.3, -1, 2, np.nan, np.inf, "1", None, [1, 0], 10**400, 1j]
-)
+@pytest.mark.parametrize("reward", [0.3, -1, 2, np.nan, np.inf, "1", None, [1, 0], 10**400, 1j])
 def test_a_refused_reward_changes_nothing(reward):
     bandit = Bandit(2)
     with pytest.raises(grl.InputError, match="the reward is"):

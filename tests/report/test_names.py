@@ -28,7 +28,7 @@ from grl_ppl.cli.app import app
 from grl_ppl.decisions.plots import plot_decision
 from grl_ppl.model.counts import as_counts
 from grl_ppl.model_free.plot import plot_value
-from grl_ppl.model_free.regression import Normal
+from grl_ppl.model_free.results import Normal
 from grl_ppl.report.export import write_table
 from grl_ppl.report.images import narrowed
 from grl_ppl.report.page import page
