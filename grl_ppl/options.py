@@ -23,6 +23,9 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 from grl_ppl.errors import InputError, unknown
 from grl_ppl.errors import whole_number as whole_number
 
+LARGEST = 1e100
+"""The bound on a real option, so that its square is a float too."""
+
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True)
 _TRUTH |= dict.fromkeys(["false", "f", "no", "n", "off", "0"], False)
 
@@ -79,9 +82,9 @@ def at_most(name: str, count: int, most: int, what: str, remedy: str = "Ask for 
 
 Count = Annotated[int, partial(whole_number, least=1, most=10**9)]
 CountOrZero = Annotated[int, partial(whole_number, least=0, most=10**9)]
-Number = Annotated[float, partial(between, least=-1e100, most=1e100)]
-NonNegative = Annotated[float, partial(between, least=0, most=1e100)]
-Positive = Annotated[float, partial(between, least=1e-100, most=1e100)]
+Number = Annotated[float, partial(between, least=-LARGEST, most=LARGEST)]
+NonNegative = Annotated[float, partial(between, least=0, most=LARGEST)]
+Positive = Annotated[float, partial(between, least=1 / LARGEST, most=LARGEST)]
 Probability = Annotated[float, between]
 
 

@@ -14,9 +14,10 @@ from grl_ppl.arrays import Array
 from grl_ppl.mdp.step import Step
 from grl_ppl.model_free.ascent import IN_A_TABLE, Ascent
 from grl_ppl.model_free.critic import Actor, Critic, Memory, levelled
-from grl_ppl.model_free.inputs import MOST_CELLS, at_most
+from grl_ppl.model_free.inputs import MOST_CELLS
 from grl_ppl.model_free.kernels import delta_kernel
 from grl_ppl.model_free.policies import Policy
+from grl_ppl.options import at_most
 
 
 def _log_chance(available: Array, logits: Array, state: Array, action: Array) -> Array:
@@ -58,7 +59,7 @@ def actor_critic(
     problem = briefing.problem
     available, pairs = problem.available, pair_count("actor_critic", problem.available.size)
     batch = batch or max(50, pairs)
-    at_most("actor_critic: batch", 3 * batch * pairs, "features", "Ask for fewer.", MOST_CELLS)
+    at_most("actor_critic: batch", 3 * batch * pairs, MOST_CELLS, "features")
     policy = Policy(Partial(_log_chance, available), np.zeros(available.shape))
     critic = Critic(Partial(levelled, delta_kernel()), problem.mdp.discount, noise, len(available))
     return TabularActor(Actor(policy, critic, Ascent(step, IN_A_TABLE, natural), batch))

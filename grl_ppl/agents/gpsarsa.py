@@ -9,10 +9,10 @@ from grl_ppl.agents.briefing import Briefing, Chance, Count, Number, Positive
 from grl_ppl.agents.interface import Algorithm, Moment, pick
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.mdp.step import Step
-from grl_ppl.model_free.inputs import at_most
 from grl_ppl.model_free.kernels import delta_kernel
 from grl_ppl.model_free.sarsa import Memory, Sarsa, optimistic
 from grl_ppl.model_free.sparse import Sparse
+from grl_ppl.options import at_most
 
 MOST_PAIRS = 2048
 """A run holds two matrices of this side."""
@@ -30,7 +30,7 @@ def with_vectors(step: Step) -> Step:
 
 def pair_count(name: str, pairs: int) -> int:
     """Refuse a table that is too large."""
-    return at_most(name, pairs, "pairs", "Use another agent.", MOST_PAIRS)
+    return at_most(name, pairs, MOST_PAIRS, "pairs", "Use another agent.")
 
 
 @jax.tree_util.register_dataclass

@@ -20,14 +20,13 @@ from grl_ppl.bandits.settings import (
     Label,
     Opinion,
     Settings,
-    checked_discount,
     checked_prior,
     require_comparable,
-    require_discount_used,
 )
-from grl_ppl.errors import InputError, listing, whole_number
+from grl_ppl.errors import InputError, listing
 from grl_ppl.io.files import as_path
 from grl_ppl.model.inputs import numbers
+from grl_ppl.options import at_most, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -66,8 +65,7 @@ class Bandit:
         seed: int = 0,
     ) -> None:
         self._settings = Settings(arms, prior, opinion, doubt)
-        self._policy = self._settings.policy(policy, discount)
-        require_discount_used([policy], discount)
+        self._policy = self._settings.policies([policy], discount)[policy]
         self._named = {"policy": policy, "discount": discount and float(discount)}
         self._history = History(self._settings.prior)
         self._binary = isinstance(self._settings.prior, Bernoulli)
@@ -91,7 +89,7 @@ class Bandit:
             if mask is not None:
                 raise InputError("among and mask say the same thing. Give one of them.")
             allowed = self._settings.among(among)
-        scores = self._policy.scores(self._history, allowed, self._rng)
+        scores = self._policy(self._history, allowed, self._rng)
         return self._settings.arms[random_argmax(scores, allowed, self._rng)]
 
     def update(self, arm: Label, reward: float) -> None:
@@ -136,8 +134,7 @@ class Bandit:
     def sample(self, draws: int = 1000, seed: int = 0) -> pd.DataFrame:
         """(draw, arm) exact draws of the means, with the opinion. They do not affect `choose`."""
         draws, weights = whole_number("draws", draws, 1), self._settings.weights
-        if draws * len(self.arms) > MOST_DRAWN:
-            raise InputError(f"draws × arms may be at most {MOST_DRAWN:,}. Ask for fewer draws.")
+        at_most("draws", draws * len(self.arms), MOST_DRAWN, "draws × arms")
         belief = self.belief.map(lambda a: np.broadcast_to(a[:, None], (len(a), draws)))
         rng = generator(seed, "bandit draws")
         means = belief.draw(rng) if weights is None else tilted_draw(belief, weights, rng)
@@ -176,8 +173,7 @@ class Bandit:
             raise InputError(f"after: choose from {listing(list(map(str, kept)), 50)} pulls.")
         most_pulled = np.sort(np.argsort(-self._history.pulls, stable=True)[:MOST_PLOTTED])
         shown = most_pulled if arms is None else np.flatnonzero(self._settings.among(arms))
-        if len(shown) > MOST_PLOTTED:
-            raise InputError(f"a plot shows at most {MOST_PLOTTED} arms. Name fewer.")
+        at_most("arms", len(shown), MOST_PLOTTED, "lines of panels", "Name fewer.")
         return plot_posteriors(
             {time: (self._marginals(kept[time]), kept[time][0]) for time in times},
             {int(arm): self._settings.names[arm] for arm in shown},
@@ -238,4 +234,4 @@ def load(path: str | os.PathLike[str]) -> Bandit:
 def gittins_index(belief: Arms, discount: float) -> Array:
     """The Gittins index, as a reward a step, in the shape of the belief's parameters."""
     belief = checked_prior(belief)
-    return Indices(checked_discount(discount)).of(belief.map(np.ravel)).reshape(belief.shape)[()]
+    return Indices(discount).of(belief.map(np.ravel)).reshape(belief.shape)[()]

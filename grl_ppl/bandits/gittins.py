@@ -14,6 +14,7 @@ from scipy.special import ive
 
 from grl_ppl.arrays import Array, Floats
 from grl_ppl.bandits.arms import Arms, Bernoulli
+from grl_ppl.options import between
 
 TOLERANCE = 1e-4
 MOST_DISCOUNT = 0.999
@@ -44,13 +45,13 @@ def bernoulli_index(alpha: Floats, beta: Floats, discount: float) -> Floats:
             return np.asarray(index)
 
 
-def gaussian_bonus(worth: float, discount: float) -> float:
-    """(index - mean) / noise, for a belief worth (noise / sd)² pulls.
+def gaussian_bonus(size: float, discount: float) -> float:
+    """(index - mean) / noise, for a belief whose sample size, (noise / sd)², is `size`.
 
     The posterior mean is a random walk with shrinking steps. With λ = 0, its value is kept on a
     grid, and the bonus is how far below 0 the walk can start and still be worth a pull.
     """
-    pulls = worth + np.arange(horizon(discount))
+    pulls = size + np.arange(horizon(discount))
     variances = 1 / (pulls * (pulls + 1))
     mean, width = np.linspace(-6, 6, 1201, retstep=True)
     scale = np.sqrt(variances.sum())
@@ -67,23 +68,23 @@ def gaussian_bonus(worth: float, discount: float) -> float:
 class Indices:
     """The indices at one discount, remembering those that have been solved."""
 
-    def __init__(self, discount: float) -> None:
-        self.discount = discount
+    def __init__(self, discount: float | None) -> None:
+        self.discount = between("the discount for Gittins indices", discount, 0, MOST_DISCOUNT)
         self.solved: dict[complex, float] = {}
 
     def of(self, belief: Arms) -> Array:
-        """For a belief with one axis."""
+        """The index of each arm, for a belief with one axis."""
         if isinstance(belief, Bernoulli):
             return self._look_up(belief.alpha + 1j * belief.beta, self._bernoulli)
-        worth = (belief.noise / belief.sd) ** 2
-        return belief.mean + belief.noise * self._look_up(worth, self._gaussian)
+        size = (belief.noise / belief.sd) ** 2
+        return belief.mean + belief.noise * self._look_up(size, self._gaussian)
 
     def _bernoulli(self, keys: Array) -> Array:
         parts = np.array_split(keys, -(-len(keys) // 64))  # Small enough to stay in the cache.
         return np.concatenate([bernoulli_index(k.real, k.imag, self.discount) for k in parts])
 
     def _gaussian(self, keys: Array) -> Array:
-        return [gaussian_bonus(worth, self.discount) for worth in keys]
+        return [gaussian_bonus(size, self.discount) for size in keys]
 
     def _look_up(self, keys: Array, solve: Callable[[Array], Array]) -> Array:
         if len(self.solved) > CACHE_SIZE:

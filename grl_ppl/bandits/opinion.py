@@ -22,15 +22,15 @@ from grl_ppl.arrays import Array, Floats
 from grl_ppl.bandits.arms import Arms, random_argmax
 
 REACH = 6.5
-"""Of each arm's quantiles, in normal scores."""
+"""How far each arm's grid of quantiles extends, in normal scores."""
 FINE, COARSE = 209, 33
 """Quantiles of each arm: for figures that are reported, and for Bayes-UCB's decisions."""
 CHUNK = 200_000
-"""Numbers in a working array."""
+"""The most numbers in a working array."""
 
 
 def tilt_weights(prior: Arms, opinion: Floats, doubt: float) -> Floats:
-    """(K,) W."""
+    """(K,) W, the factor on the posterior density where each arm is best."""
     chance = Marginals(prior, None).p_best
     return np.asarray((1 - doubt) * opinion / (chance @ opinion) + doubt)
 
@@ -123,6 +123,6 @@ class Marginals:
         return self.belief.isf(ndtr(own[0] + share * (own[1] - own[0])))
 
     def pdf(self, arm: int, x: Floats) -> Array:
-        """Of one arm's mean, for one run: the untilted density times E[W | θ_a = x] / E[W]."""
+        """The density of one arm's mean in one run: the untilted one times E[W | θ_a] / E[W]."""
         factor = (self.weights[arm] * self.others_below[:, arm] + self.others[:, arm]) / self.total
         return self.belief[arm].pdf(x) * np.interp(x, self.x[:, 0], factor)

@@ -10,8 +10,8 @@ After n pulls in all, n_a of them of arm a:
 σ is the rewards' noise: 1/2 for Bernoulli arms, which gives UCB1 as published.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -21,68 +21,59 @@ from grl_ppl.bandits.gittins import Indices
 from grl_ppl.bandits.opinion import tilted_draw, tilted_isf
 from grl_ppl.bandits.pruning import PrunedQuantiles, can_prune, pruned_draws
 
+type Policy = Callable[[History, Array | None, np.random.Generator], Array]
+"""From the history and the arms allowed to a score for each arm, in the history's shape.
 
-class Policy(Protocol):
-    """It may remember its own work, but nothing that changes a choice, so it is never saved."""
-
-    def scores(self, history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
-        """In the history's shape. Only which of the allowed arms score highest has to be right."""
+Only which of the allowed arms score highest has to be right. A policy may cache its own work, but
+nothing that changes a choice, so it is never saved. `weights` are an opinion's; see `opinion.py`.
+"""
 
 
-class UCB1:
-    """Optimism without a prior. Each arm is pulled once first."""
-
-    def scores(self, history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
-        """Upper confidence bounds."""
-        pulls = np.maximum(history.pulls, 1)
-        bonus = 2 * history.belief.noise * np.sqrt(2 * np.log(max(history.steps, 1)) / pulls)
-        return np.where(history.pulls > 0, history.totals / pulls + bonus, np.inf)
+def ucb1(history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
+    """Upper confidence bounds, which use no prior. Each arm is pulled once first."""
+    pulls = np.maximum(history.pulls, 1)
+    bonus = 2 * history.belief.noise * np.sqrt(2 * np.log(max(history.steps, 1)) / pulls)
+    return np.where(history.pulls > 0, history.totals / pulls + bonus, np.inf)
 
 
 @dataclass
 class BayesUCB:
-    """Optimism from the posterior. It starts at the median, so the prior guides the first pull."""
+    """Upper posterior quantiles. They start at the median, so the prior guides the first pull."""
 
     weights: Floats | None
-    contending: PrunedQuantiles | None = None
+    pruned: PrunedQuantiles | None = None
 
     def scores(self, history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
-        """Upper quantiles."""
+        """The policy."""
         belief, tail = history.belief, 1 / (history.steps + 2)
         if self.weights is not None:
             return tilted_isf(belief, self.weights, tail)
         if can_prune(belief, allowed):
-            self.contending = self.contending or PrunedQuantiles(belief.shape[1])
-            return self.contending.scores(belief, history, tail)
+            self.pruned = self.pruned or PrunedQuantiles(belief.shape[1])
+            return self.pruned.scores(belief, history, tail)
         return belief.isf(tail)
 
 
-@dataclass
-class Thompson:
-    """Each arm is pulled with the probability that it is best."""
-
-    weights: Floats | None
-
-    def scores(self, history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
-        """A draw of the means."""
-        belief = history.belief
-        if self.weights is not None:
-            return tilted_draw(belief, self.weights, rng)
-        return pruned_draws(belief, rng) if can_prune(belief, allowed) else belief.draw(rng)
+def thompson(
+    weights: Floats | None, history: History, allowed: Array | None, rng: np.random.Generator
+) -> Array:
+    """A posterior draw, so that each arm is pulled with the probability that it is best."""
+    belief = history.belief
+    if weights is not None:
+        return tilted_draw(belief, weights, rng)
+    return pruned_draws(belief, rng) if can_prune(belief, allowed) else belief.draw(rng)
 
 
-@dataclass
-class Gittins:
-    """The optimum for discounted rewards from independent arms that are always available."""
+def gittins(
+    indices: Indices, history: History, allowed: Array | None, rng: np.random.Generator
+) -> Array:
+    """Optimal for discounted rewards from independent arms that are always available.
 
-    indices: Indices
-
-    def scores(self, history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
-        """An index is at least the mean, which spares solving for an arm that is well ahead."""
-        belief, pulls = history.belief, history.pulls
-        leading = pulls > history.steps / 2
-        scores = np.array(belief.mean)
-        scores[~leading] = self.indices.of(belief[~leading])
-        unsure = leading & ((scores >= np.where(leading, scores, -np.inf).max(0)).sum(0) > 1)
-        scores[unsure] = self.indices.of(belief[unsure])
-        return scores
+    An index is at least the mean, which spares solving for an arm that is well ahead.
+    """
+    belief, leading = history.belief, history.pulls > history.steps / 2
+    scores = np.array(belief.mean)
+    scores[~leading] = indices.of(belief[~leading])
+    unsure = leading & ((scores >= np.where(leading, scores, -np.inf).max(0)).sum(0) > 1)
+    scores[unsure] = indices.of(belief[unsure])
+    return scores

@@ -1,6 +1,6 @@
 """Skipping the Beta draws and quantiles that cannot change a choice, in many runs at once.
 
-Late in a run one arm leads by far. Both shortcuts prove cheaply that the others lose, and score
+Late in a run one arm leads by far. Both methods prove cheaply that the others lose, and score
 those -∞. Neither approximates anything.
 """
 
@@ -31,32 +31,36 @@ def pruned_draws(belief: Bernoulli, rng: np.random.Generator) -> Floats:
     count, runs = belief.shape
     flat, size = belief.map(np.ravel), belief.alpha + belief.beta
     leader = size.argmax(0) * runs + np.arange(runs)
-    bar = flat[leader].draw(rng)
-    needed = 2 * (size + 1) * np.maximum(bar - belief.alpha / size, 0) ** 2
+    cut = flat[leader].draw(rng)
+    needed = 2 * (size + 1) * np.maximum(cut - belief.alpha / size, 0) ** 2
     needed.put(leader, np.inf)
     if np.exp(-needed[:, :32]).mean() > 0.1:  # A close race: drawing them all is quicker.
         draws = belief.draw(rng)
     else:
-        draws, luck = np.full((count, runs), -np.inf), rng.standard_exponential((count, runs))
-        at = np.flatnonzero(luck > needed)
-        tail = np.exp(-luck.take(at))
-        wins = flat[at].sf(bar[at % runs]) > tail
+        draws, exponentials = (
+            np.full((count, runs), -np.inf),
+            rng.standard_exponential((count, runs)),
+        )
+        at = np.flatnonzero(exponentials > needed)
+        tail = np.exp(-exponentials.take(at))
+        wins = flat[at].sf(cut[at % runs]) > tail
         draws.put(at[wins], flat[at[wins]].isf(tail[wins]))
-    draws.put(leader, bar)
+    draws.put(leader, cut)
     return np.asarray(draws)
 
 
 class PrunedQuantiles:
     """Upper quantiles, worked out only in the runs whose leader may have changed.
 
-    Each run keeps a bar between its two highest quantiles, and the most mass that a rival has above
-    it. While no rival is pulled, the leader still leads if it alone has more than `tail` there.
+    Each run keeps a cut point between its two highest quantiles, and the most mass that a rival
+    has above it. While no rival is pulled, the leader still leads if it alone has more than `tail`
+    there.
     """
 
     def __init__(self, runs: int) -> None:
         self.leader = np.arange(runs)
         """Positions in the flattened arrays."""
-        self.bar, self.rival_mass, self.rival_pulls = np.zeros((3, runs))
+        self.cut, self.rival_mass, self.rival_pulls = np.zeros((3, runs))
         self.rival_mass += np.inf
 
     def scores(self, belief: Bernoulli, history: History, tail: float) -> Floats:
@@ -65,16 +69,16 @@ class PrunedQuantiles:
         leads = (
             (history.steps - history.pulls.take(self.leader) == self.rival_pulls)
             & (self.rival_mass < tail)
-            & (belief.map(np.ravel)[self.leader].sf(self.bar) > tail)
+            & (belief.map(np.ravel)[self.leader].sf(self.cut) > tail)
         )
         scores, unsure = np.full(belief.shape, -np.inf), np.flatnonzero(~leads)
-        scores.put(self.leader, self.bar)
+        scores.put(self.leader, self.cut)
         scores[:, unsure] = upper = belief[:, unsure].isf(tail)
-        first, bar = upper.argmax(0), np.sort(upper, axis=0)[-2:].mean(0)
-        mass = belief[:, unsure].sf(bar)
+        first, cut = upper.argmax(0), np.sort(upper, axis=0)[-2:].mean(0)
+        mass = belief[:, unsure].sf(cut)
         mass[first, np.arange(len(unsure))] = 0
-        self.leader[unsure], self.bar[unsure] = first * runs + unsure, bar
-        # No bar separates arms that tie.
-        self.rival_mass[unsure] = np.where((upper >= bar).sum(0) == 1, mass.max(0), np.inf)
+        self.leader[unsure], self.cut[unsure] = first * runs + unsure, cut
+        # No cut separates arms that tie.
+        self.rival_mass[unsure] = np.where((upper >= cut).sum(0) == 1, mass.max(0), np.inf)
         self.rival_pulls[unsure] = history.steps - history.pulls[first, unsure]
         return scores

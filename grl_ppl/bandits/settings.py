@@ -1,6 +1,7 @@
 """Checking what a user says about a bandit: its arms, prior, opinion, policy and masks."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Bools, Floats
 from grl_ppl.bandits.arms import Arms, Bernoulli, Gaussian
-from grl_ppl.bandits.gittins import MOST_DISCOUNT, Indices
+from grl_ppl.bandits.gittins import Indices
 from grl_ppl.bandits.opinion import tilt_weights
-from grl_ppl.bandits.policies import UCB1, BayesUCB, Gittins, Policy, Thompson
+from grl_ppl.bandits.policies import BayesUCB, Policy, gittins, thompson, ucb1
 from grl_ppl.errors import InputError, unknown
 from grl_ppl.model.axes import aligned
 from grl_ppl.model.inputs import distinct, numbers, probabilities
-from grl_ppl.options import between, whole_number
+from grl_ppl.options import between, each, one_of, whole_number
 
 type Label = str | int
 type Opinion = Mapping[Any, float] | ArrayLike | None
@@ -37,14 +38,6 @@ _RANGES = {
 }
 
 
-def numbers_within(name: str, given: Any, least: float, most: float) -> Floats:
-    """The same for an array."""
-    values = numbers(name, given, signed=True)
-    for value in (values.min(), values.max()) if values.size else ():
-        between(name, float(value), least, most)
-    return values
-
-
 def checked_prior(prior: Arms, names: tuple[str, ...] | None = None) -> Arms:
     """With float arrays of one shape: (K,) if the arms' names are given."""
     if not isinstance(prior, Bernoulli | Gaussian):
@@ -54,7 +47,9 @@ def checked_prior(prior: Arms, names: tuple[str, ...] | None = None) -> Arms:
         )
     axes = {"arm": names} if names else {}
     values = {
-        name: numbers_within(name, aligned(name, value, axes), *_RANGES[name])
+        name: each(
+            between, name, numbers(name, aligned(name, value, axes), signed=True), *_RANGES[name]
+        )
         for name, value in vars(prior).items()
     }
     shapes = [value.shape for value in values.values()]
@@ -76,11 +71,6 @@ def checked_prior(prior: Arms, names: tuple[str, ...] | None = None) -> Arms:
             "others. Widen it: lower alpha, or raise sd to at least 1e-12 of the mean."
         )
     return prior
-
-
-def checked_discount(discount: Any) -> float:
-    """For Gittins indices."""
-    return between("the discount for Gittins indices", discount, 0, MOST_DISCOUNT)
 
 
 def require_comparable(count: int, what: str) -> None:
@@ -159,16 +149,26 @@ class Settings:
             )
         return weights
 
-    def policy(self, name: str, discount: float | None) -> Policy:
-        """A new policy."""
-        if name not in POLICIES:
-            raise InputError(unknown("policy", str(name), POLICIES))
-        if name in ("thompson", "bayes_ucb"):
-            return Thompson(self.weights) if name == "thompson" else BayesUCB(self.weights)
+    def policies(self, names: list[str], discount: float | None) -> dict[str, Policy]:
+        """New policies, by name. An opinion or a discount that would be ignored is refused."""
+        chosen = {one_of("policy", name, POLICIES): self._policy(name, discount) for name in names}
+        if not names or len(chosen) < len(names):
+            raise InputError("policies: give at least one policy, and each of them once.")
+        if discount is not None and "gittins" not in chosen:
+            raise InputError(
+                "only the gittins policy uses a discount. Leave it out, or use gittins."
+            )
+        return chosen
+
+    def _policy(self, name: str, discount: float | None) -> Policy:
+        if name == "thompson":
+            return partial(thompson, self.weights)
+        if name == "bayes_ucb":
+            return BayesUCB(self.weights).scores
         if self.weights is not None:
             why = "uses no prior" if name == "ucb1" else "needs independent arms"
             raise InputError(f"{name} {why}, so it takes no opinion. Use thompson or bayes_ucb.")
-        return UCB1() if name == "ucb1" else Gittins(Indices(checked_discount(discount)))
+        return ucb1 if name == "ucb1" else partial(gittins, Indices(discount))
 
     def mask(self, given: Any, *steps: int) -> Bools:
         """(K,) from truth values, or (steps, K) if that is offered."""
@@ -193,9 +193,3 @@ class Settings:
                 "among must name at least one arm, each once. For 0s and 1s use mask=."
             )
         return times > 0
-
-
-def require_discount_used(policies: Iterable[str], discount: float | None) -> None:
-    """Refuse a discount that would be ignored."""
-    if discount is not None and "gittins" not in policies:
-        raise InputError("only the gittins policy uses a discount. Leave it out, or use gittins.")

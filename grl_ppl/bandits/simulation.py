@@ -12,18 +12,12 @@ from numpy.typing import ArrayLike
 from grl_ppl.arrays import Bools, Floats, Ints, generator
 from grl_ppl.bandits.arms import Arms, Bernoulli, History, random_argmax
 from grl_ppl.bandits.policies import Policy
-from grl_ppl.bandits.settings import (
-    DOUBT,
-    LARGEST,
-    Opinion,
-    Settings,
-    numbers_within,
-    require_discount_used,
-)
+from grl_ppl.bandits.settings import DOUBT, LARGEST, Opinion, Settings
 from grl_ppl.curves import over_runs
-from grl_ppl.errors import InputError, whole_number
+from grl_ppl.errors import InputError
 from grl_ppl.model.axes import upright
 from grl_ppl.model.inputs import numbers
+from grl_ppl.options import at_most, between, each, whole_number
 from grl_ppl.progress import progress
 from grl_ppl.report.data import Data
 from grl_ppl.report.phrases import Section, counted
@@ -90,14 +84,14 @@ def _play(
     """The regret and the total reward at each checkpoint, and the pulls, with the runs first."""
     runs = np.arange(means.shape[1])
     history, top, regret, record = History(prior, len(runs)), means.max(0), np.zeros(len(runs)), []
-    # Every policy meets the same luck, and its result does not depend on which others are run.
+    # Common random numbers for the rewards; no policy's result depends on which others are run.
     world, rng = generator(seed, "rewards"), generator(seed, name)
     with progress(f"Simulating {name}", int(checkpoints[-1])) as advance:
         for checkpoint in checkpoints:
             for step in range(history.steps, checkpoint):
                 mask = masks[step % len(masks)]
                 allowed = None if mask.all() else mask
-                at = random_argmax(policy.scores(history, allowed, rng), allowed, rng), runs
+                at = random_argmax(policy(history, allowed, rng), allowed, rng), runs
                 pulled = means[at]
                 regret += (top if allowed is None else means[allowed].max(0)) - pulled
                 history.add(at, history.belief.rewards(pulled, at, world))
@@ -152,22 +146,16 @@ def simulate(
         discount: for `gittins`. Regret is not discounted.
         mask: (arms,) or (steps, arms), true for the arms on offer.
     """
-    steps, runs = whole_number("steps", steps, 1), whole_number("runs", runs, 1)
+    steps = whole_number("steps", steps, 1, MOST_STEPS)
+    runs = whole_number("runs", runs, 1, MOST_RUNS)
     arms, truth = _arms_and_means(means, runs)
-    if runs > MOST_RUNS or runs * truth.shape[-1] > MOST_CELLS or steps > MOST_STEPS:
-        raise InputError(
-            f"the limits are {MOST_RUNS:,} runs, {MOST_CELLS:,} runs × arms and {MOST_STEPS:,} "
-            "steps. Ask for fewer."
-        )
+    at_most("runs", runs * truth.shape[-1], MOST_CELLS, "runs × arms")
     settings = Settings(arms, prior, opinion, doubt)
     if isinstance(settings.prior, Bernoulli):
-        numbers_within("a Bernoulli arm's mean", truth, 0, 1)
-    numbers_within("a mean", truth, -LARGEST, LARGEST)
+        each(between, "a Bernoulli arm's mean", truth, 0, 1)
+    each(between, "a mean", truth, -LARGEST, LARGEST)
     names = list(policies) if isinstance(policies, list | tuple) else [policies]
-    chosen = {str(name): settings.policy(str(name), discount) for name in names}
-    if not names or len(chosen) < len(names):
-        raise InputError("policies: give at least one policy, and each of them once.")
-    require_discount_used(chosen, discount)
+    chosen = settings.policies(list(map(str, names)), discount)
     count = len(settings.arms)
     masks = np.atleast_2d(np.ones(count, bool) if mask is None else settings.mask(mask, steps))
     truth = np.broadcast_to(truth, (runs, count)).T.copy()

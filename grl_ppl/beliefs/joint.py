@@ -15,10 +15,11 @@ from scipy.special import logsumexp
 
 from grl_ppl.arrays import Bools, Floats, generator
 from grl_ppl.beliefs.belief import Belief
-from grl_ppl.errors import InputError, whole_number
+from grl_ppl.errors import InputError
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.model.priors.mixture import Mixture
 from grl_ppl.model.problem import Problem
+from grl_ppl.options import whole_number
 
 
 def one_block(rows: Groups, concentration: Floats, log_weight: Floats) -> Mixture:
@@ -37,7 +38,7 @@ def choice_rows(problem: Problem) -> Groups:
 
 
 def as_policies(problem: Problem, entries: Floats) -> Floats:
-    """(..., P) -> (..., S, A)."""
+    """Whole policies (..., S, A) from the entries (..., P) that can vary."""
     policies = np.tile(problem.available.astype(float), (*entries.shape[:-1], 1, 1))
     policies[..., choices(problem)] = entries
     return policies
@@ -48,7 +49,7 @@ class JointBelief(Belief):
     """A mixture over θ and π. All that it has from `Belief` is about its marginal over θ."""
 
     policy_concentration: Floats
-    """(J, P) m."""
+    """(J, P) m_j, the concentrations of each component over π."""
     policy_log_weight: Floats
     """(I, J) log c_j|i, for each of the I components of `mixture`, which has one block."""
 

@@ -15,7 +15,7 @@ from grl_ppl.arrays import STATIC, Array, namespace
 from grl_ppl.model_free.fisher import Fisher
 from grl_ppl.model_free.results import Gradient
 
-PATIENCE = 50
+DECAY_MOVES = 50
 """After this many moves their length has fallen by √2, and it goes on as 1 / √moves."""
 DAMPING = 1e-3
 """Added to a step's G, so that a parameter about which a batch says little moves little."""
@@ -24,7 +24,7 @@ IN_A_TABLE = 1.0
 
 
 class Climb(NamedTuple):
-    """Where the ascent has got to."""
+    """The current parameters, the number of moves so far, and the optimizer's state."""
 
     parameters: Any
     moves: Array
@@ -34,11 +34,11 @@ class Climb(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Ascent:
-    """The settings, and the pure functions of a climb."""
+    """Gradient ascent, natural or plain: its settings, and pure functions of a `Climb`."""
 
     step: Array
     furthest: Array
-    """That any one parameter moves at once."""
+    """The most that any one parameter changes in a move."""
     natural: bool = field(metadata=STATIC)
     optimizer: Any = field(default=None, metadata=STATIC)
     """An Optax transformation, which then sets the length."""
@@ -66,7 +66,7 @@ class Ascent:
             change = ravel_pytree(change)[0]
         else:
             length = jnp.sqrt(direction @ gradient.fisher @ direction / steps)
-            wanted = self.step / jnp.sqrt(1 + climb.moves / PATIENCE)
+            wanted = self.step / jnp.sqrt(1 + climb.moves / DECAY_MOVES)
             change = direction * wanted / jnp.where(length > 0, length, 1)
             change /= jnp.maximum(1, abs(change).max() / self.furthest)
         return Climb(unflatten(flat + change), climb.moves + 1, kept)

@@ -16,12 +16,12 @@ from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Floats, in_float64
 from grl_ppl.model_free.episodes import Episode, transitions
-from grl_ppl.model_free.inputs import MOST_CELLS, at_most, finite, points, positive
-from grl_ppl.model_free.kernels import Kernel, checked_kernel, diagonal, gram
+from grl_ppl.model_free.inputs import MOST_CELLS, MOST_POINTS, points
+from grl_ppl.model_free.kernels import Kernel, checked_kernel, diagonal, finite_gram
 from grl_ppl.model_free.noise import decorrelated
 from grl_ppl.model_free.regression import Spectrum
 from grl_ppl.model_free.results import Normal
-from grl_ppl.options import between
+from grl_ppl.options import at_most, between, positive
 from grl_ppl.report.phrases import Section, counted
 from grl_ppl.report.result import Tabular
 
@@ -41,7 +41,7 @@ class ValuePosterior(Tabular):
 
     def _covariances(self, states: ArrayLike) -> tuple[Floats, Floats]:
         xs = points("states", states, self.states.shape[1])
-        return xs, finite("kernel", np.asarray(gram(self.kernel, self.states, xs)))
+        return xs, finite_gram(self.kernel, self.states, xs)
 
     @in_float64
     def value(self, states: ArrayLike) -> Normal:
@@ -55,7 +55,7 @@ class ValuePosterior(Tabular):
         """The covariance (n, n) of these states' values."""
         xs, k = self._covariances(states)
         explained = self.root @ k
-        return np.asarray(np.asarray(gram(self.kernel, xs, xs)) - explained.T @ explained)
+        return np.asarray(finite_gram(self.kernel, xs, xs) - explained.T @ explained)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -85,23 +85,21 @@ def gptd(
         noise: σ, the standard deviation of a return about its state's value.
         correlation: 1 for the noise σ² H Hᵀ; 0 for σ² I, which suits only deterministic worlds.
     """
-    steps, noise = transitions(episodes), float(positive("noise", noise, ()))
+    steps, noise = transitions(episodes), positive("noise", noise)
     discounts = between("discount", discount) * ~steps.terminated
     states, index = np.unique(
         np.vstack([steps.state, steps.next_state]), axis=0, return_inverse=True
     )
     (here, ahead), kernel = index.reshape(2, -1), checked_kernel(kernel, states.shape[1])
-    at_most("episodes", len(states), "distinct states", "Use OnlineGPTD.")
-    at_most("episodes", len(states) * len(here), "entries of H", "Use OnlineGPTD.", MOST_CELLS)
+    at_most("episodes", len(states), MOST_POINTS, "distinct states", "Use OnlineGPTD.")
+    at_most("episodes", len(states) * len(here), MOST_CELLS, "entries of H", "Use OnlineGPTD.")
 
     rows, time = np.zeros((len(here), len(states) + 1)), np.arange(len(here))
     rows[time, here], rows[:, -1] = 1, steps.reward
     rows[time, ahead] -= discounts
-    links, lasts = (
-        between("correlation", correlation) * discounts,
-        steps.terminated | steps.truncated,
-    )
+    links = between("correlation", correlation) * discounts
+    lasts = steps.terminated | steps.truncated
     rows = np.linalg.qr(np.asarray(decorrelated(rows, links, lasts)), mode="r")[: len(states)]
-    h, k = rows[:, :-1], finite("kernel", np.asarray(gram(kernel, states, states)))
+    h, k = rows[:, :-1], finite_gram(kernel, states, states)
     white = Spectrum.of(h @ k @ h.T).whiten(rows, noise)
     return ValuePosterior(kernel, states, white[:, -1] @ white[:, :-1], white[:, :-1])

@@ -47,10 +47,10 @@ def levelled(kernel: Kernel, x: Array, y: Array) -> Array:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Critic:
-    """The settings of GPTD."""
+    """GPTD with the Fisher kernel. `rank` is the number of features that approximate k_s."""
 
     kernel: Kernel
-    """k_s."""
+    """k_s, the kernel over states."""
     discount: Array
     noise: Array
     rank: int = field(metadata=STATIC)
@@ -98,13 +98,13 @@ class Actor:
     """Moves a policy along the critic's gradient after each batch of steps."""
 
     policy: Policy
-    """At the start."""
+    """The policy before the first move."""
     critic: Critic
     ascent: Ascent
     batch: int = field(metadata=STATIC)
 
     def start(self, state: Array, action: Array) -> Memory:
-        """For states and actions like these."""
+        """An empty memory, for states and actions of these shapes."""
         blank = Step(state, action, jnp.zeros(()), state, jnp.array(False), jnp.array(False))
         steps = jax.tree.map(lambda a: jnp.zeros((self.batch, *a.shape), a.dtype), blank)
         return Memory(self.ascent.start(self.policy.parameters), steps, jnp.zeros((), int))
@@ -114,7 +114,10 @@ class Actor:
         return self.policy._replace(parameters=memory.climb.parameters)
 
     def learn(self, memory: Memory, step: Step) -> Memory:
-        """G is the batch's average of u uᵀ: every step counts alike, however late it comes."""
+        """Record a step, and move once the batch is full.
+
+        G is the batch's average of u uᵀ: every step counts alike, however late it comes.
+        """
         steps = jax.tree.map(lambda kept, new: kept.at[memory.count].set(new), memory.steps, step)
 
         def move() -> Climb:

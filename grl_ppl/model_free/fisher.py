@@ -21,7 +21,7 @@ class Fisher(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Array) -> "Fisher":
-        """A parameter that no score depends on gets no information, and so does not move."""
+        """Factorise G. A parameter that no score depends on has no information, and never moves."""
         xp, diagonal = namespace(matrix), matrix.diagonal()
         ridge = RIDGE * diagonal + np.sqrt(np.finfo(diagonal.dtype).tiny)
         return cls(xp.linalg.cholesky(matrix + xp.diag(ridge)), ridge)
@@ -40,7 +40,7 @@ class Fisher(NamedTuple):
         return self._solve(scores.T).T
 
     def gradient(self, mean: Array, covariance: Array) -> Gradient:
-        """From the posterior of lower⁻¹ · gradient."""
+        """The gradient, from the posterior mean and covariance of lower⁻¹ · gradient."""
         lower = self.lower
         return Gradient(
             lower @ mean, lower @ covariance @ lower.T, self._solve(mean, 1), lower @ lower.T

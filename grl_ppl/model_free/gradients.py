@@ -8,24 +8,24 @@ from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Floats, in_float64
-from grl_ppl.errors import InputError, unknown
+from grl_ppl.errors import InputError
 from grl_ppl.mdp.step import Step
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.critic import Critic, levelled
 from grl_ppl.model_free.episodes import Episode, ages, starts, transitions
 from grl_ppl.model_free.fisher import Fisher
-from grl_ppl.model_free.inputs import MOST_CELLS, at_most, finite, positive
+from grl_ppl.model_free.inputs import MOST_CELLS, MOST_POINTS, finite
 from grl_ppl.model_free.kernels import Kernel, covariance_on, gaussian_kernel
 from grl_ppl.model_free.online import checked_capacity
-from grl_ppl.model_free.paths import METHODS
+from grl_ppl.model_free.paths import METHODS, covariance_of_mean
 from grl_ppl.model_free.policies import Policy, checked_policy
 from grl_ppl.model_free.results import Gradient
-from grl_ppl.options import between
+from grl_ppl.options import LARGEST, at_most, between, one_of, positive
 
-UNLIKELY = 1e4
+LARGEST_SCORE = 1e4
 """A score of so many standard deviations shows that a given G is not the policy's."""
 
-_critique = jax.jit(Critic.gradient)
+_critic_gradient = jax.jit(Critic.gradient)
 
 
 @jax.jit
@@ -37,7 +37,7 @@ def _scores(policy: Policy, states: Floats, actions: Floats) -> tuple[Floats, Fl
 def step_scores(policy: Policy, steps: Step) -> Floats:
     """The scores (n, d). Steps are padded to a power of 2, so that few sizes are compiled."""
     count, size = len(steps.reward), sum(np.size(a) for a in jax.tree.leaves(policy.parameters))
-    at_most("episodes", count * size, "scores", "Give fewer steps.", MOST_CELLS)
+    at_most("episodes", count * size, MOST_CELLS, "scores", "Give fewer steps.")
     index = np.arange(1 << (count - 1).bit_length()) % count
     scores, log_density = map(np.asarray, _scores(policy, steps.state[index], steps.action[index]))
     if (bad := ~np.isfinite(log_density) | ~np.isfinite(scores).all(1)).any():
@@ -51,18 +51,14 @@ def step_scores(policy: Policy, steps: Step) -> Floats:
 
 def by_path(steps: Step, scores: Floats, discount: float) -> tuple[Floats, Floats]:
     """Each path's summed score and discounted return."""
-    first = starts(steps)
-    return np.add.reduceat(scores, first), np.add.reduceat(
-        steps.reward * discount ** ages(steps), first
-    )
+    first, discounted = starts(steps), steps.reward * discount ** ages(steps)
+    return np.add.reduceat(scores, first), np.add.reduceat(discounted, first)
 
 
 def path_method(name: str, paths: int) -> Callable[..., Gradient]:
     """One of `METHODS`, if it can take so many paths."""
-    if name not in list(METHODS):
-        raise InputError(unknown("method", str(name), list(METHODS)))
-    if name != "monte_carlo":
-        at_most(name, paths, "paths", "Give fewer, or use the actor-critic.")
+    if one_of("method", name, METHODS) != "monte_carlo":
+        at_most(name, paths, MOST_POINTS, "paths", "Give fewer, or use the actor-critic.")
     return METHODS[name]
 
 
@@ -74,7 +70,7 @@ def _fisher(given: ArrayLike | None, scores: Floats, weights: Floats) -> Fisher:
     try:
         if np.abs(matrix - matrix.T).max() <= 1e-8 * np.abs(matrix).max():
             fisher = Fisher.of(matrix)
-            if np.abs(fisher.whiten(scores)).max() < UNLIKELY:
+            if np.abs(fisher.whiten(scores)).max() < LARGEST_SCORE:
                 return fisher
     except np.linalg.LinAlgError:
         pass
@@ -84,13 +80,13 @@ def _fisher(given: ArrayLike | None, scores: Floats, weights: Floats) -> Fisher:
     )
 
 
-def _widened(gradient: Gradient, steps: Step, scores: Floats, weights: Floats) -> Gradient:
+def _with_fisher_error(
+    gradient: Gradient, steps: Step, scores: Floats, weights: Floats
+) -> Gradient:
     """The models take G as known. If it is estimated, the mean G · natural has its error too."""
-    terms = np.add.reduceat(
-        (weights * (scores @ gradient.natural))[:, None] * scores, starts(steps)
-    )
-    centred, count = terms - terms.mean(0), len(terms)
-    error = centred.T @ centred * count / (count - 1 or np.nan)
+    by_step = (weights * (scores @ gradient.natural))[:, None] * scores
+    terms = np.add.reduceat(by_step, starts(steps))
+    error = covariance_of_mean(len(terms) * terms)
     return gradient._replace(covariance=gradient.covariance + error)
 
 
@@ -127,12 +123,12 @@ def policy_gradient(
     steps, scores = _scored(policy, episodes)
     summed, returns = by_path(steps, scores, between("discount", discount))
     estimate = path_method(method, len(returns))
-    returns = returns - numbers("baseline", baseline, (), signed=True)
-    noise = None if noise is None else float(numbers("noise", noise, ()))
+    returns = returns - between("baseline", baseline, -LARGEST, LARGEST)
+    noise = None if noise is None else between("noise", noise, 0, LARGEST)
     weights = np.full(len(scores), 1 / len(returns))
     gradient = estimate(summed, returns, _fisher(fisher, scores, weights), noise)
     as_published = method == "monte_carlo" or noise is not None or fisher is not None
-    return gradient if as_published else _widened(gradient, steps, scores, weights)
+    return gradient if as_published else _with_fisher_error(gradient, steps, scores, weights)
 
 
 @in_float64
@@ -164,15 +160,15 @@ def actor_critic_gradient(
     if kernel is None:
         spread = steps.state.std(0)
         kernel = Partial(levelled, gaussian_kernel(np.where(spread > 0, spread, 1) * size**0.5))
-    sigma = positive("noise", 1 if noise is None else noise, ())
+    sigma = positive("noise", 1 if noise is None else noise)
     rank = min(checked_capacity(capacity), 2 * len(scores))
-    at_most("episodes", 2 * len(scores) * rank, "features", "Give fewer steps.", MOST_CELLS)
+    at_most("episodes", 2 * len(scores) * rank, MOST_CELLS, "features", "Give fewer steps.")
     critic = Critic(covariance_on(kernel, steps.state), discount, sigma, rank)
     weights = discount ** ages(steps) / len(starts(steps))
     information, weighed = _fisher(fisher, scores, weights), ages(steps) if noise is None else None
-    found = jax.tree.map(np.array, _critique(critic, steps, scores, information, weighed))
+    found = jax.tree.map(np.array, _critic_gradient(critic, steps, scores, information, weighed))
     gradient: Gradient = finite("kernel", found[0])
     if noise is not None:
         return gradient
     gradient = gradient._replace(covariance=gradient.covariance * found[1])
-    return _widened(gradient, steps, scores, weights) if fisher is None else gradient
+    return _with_fisher_error(gradient, steps, scores, weights) if fisher is None else gradient

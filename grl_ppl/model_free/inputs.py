@@ -1,4 +1,4 @@
-"""Checks of what users hand to the model-free methods."""
+"""Checks of the states and the functions that users hand to the model-free methods."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,24 +13,9 @@ from grl_ppl.errors import InputError
 from grl_ppl.model.inputs import as_floats, numbers
 
 MOST_POINTS = 4096
-"""On the side of a matrix that is factorised."""
+"""The longest side of a matrix that is factorised."""
 MOST_CELLS = 5 * 10**7
-"""In a matrix with a row for each step: 400 MB."""
-
-
-def positive(name: str, given: ArrayLike, *shapes: tuple[int, ...]) -> Floats:
-    """Finite numbers above 0."""
-    array = numbers(name, given, *shapes, signed=True)
-    if not (array > 0).all():
-        raise InputError(f"{name}: {array.min():g} cannot be used. Give a number above 0.")
-    return array
-
-
-def at_most(name: str, count: int, what: str, remedy: str, most: int = MOST_POINTS) -> int:
-    """Refuse work that would take minutes or gigabytes."""
-    if count > most:
-        raise InputError(f"{name}: this makes {count:,} {what}; the limit is {most:,}. {remedy}")
-    return count
+"""The most entries in a matrix with a row for each step: 400 MB."""
 
 
 def points(name: str, given: ArrayLike, size: int | None = None) -> Floats:

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Array, Floats
 from grl_ppl.model.inputs import numbers
-from grl_ppl.model_free.inputs import positive, traceable
+from grl_ppl.model_free.inputs import finite, traceable
 from grl_ppl.model_free.regression import Spectrum
+from grl_ppl.options import each, positive
 
 type Kernel = Callable[[Array, Array], Array]
 
-TRIED = 16
+TEST_STATES = 16
 """The states on which `covariance_on` tries a kernel."""
 
 
@@ -29,26 +30,30 @@ def _gaussian(width: Array, scale: Array, x: Array, y: Array) -> Array:
 
 def delta_kernel(scale: float = 1.0) -> Kernel:
     """Every state has a value of its own, with prior standard deviation `scale`."""
-    return Partial(_delta, positive("scale", scale, ()))
+    return Partial(_delta, positive("scale", scale))
 
 
 def gaussian_kernel(width: ArrayLike = 1.0, scale: float = 1.0) -> Kernel:
     """scale² exp(-|(x - y) / width|² / 2). Give one width, or one for each coordinate."""
-    return Partial(_gaussian, positive("width", width), positive("scale", scale, ()))
+    widths = each(positive, "width", numbers("width", width, signed=True))
+    return Partial(_gaussian, widths, positive("scale", scale))
 
 
 def checked_kernel(kernel: Kernel, size: int) -> Kernel:
-    """Ready for compiled code, on states of `size` numbers."""
+    """A user's kernel, ready for compiled code on states of `size` numbers."""
     if getattr(kernel, "func", None) is _gaussian:
         numbers("width", kernel.args[0], (), (1,), (size,))  # type: ignore[attr-defined]
     return traceable("kernel", kernel, np.zeros(size), np.zeros(size))
 
 
 def covariance_on(kernel: Kernel, states: Floats) -> Kernel:
-    """The same, for methods that would take no notice of a kernel that is not a covariance."""
+    """A checked kernel that is also positive semidefinite on a few of these states.
+
+    It is for the methods that factorise no whole kernel matrix, and so would not notice otherwise.
+    """
     kernel = checked_kernel(kernel, states.shape[1])
-    few = states[np.linspace(0, len(states) - 1, TRIED).round().astype(int)]
-    Spectrum.of(np.asarray(gram(kernel, few, few)))
+    few = states[np.linspace(0, len(states) - 1, TEST_STATES).round().astype(int)]
+    Spectrum.of(finite_gram(kernel, few, few))
     return kernel
 
 
@@ -56,6 +61,11 @@ def covariance_on(kernel: Kernel, states: Floats) -> Kernel:
 def gram(kernel: Kernel, xs: Array, ys: Array) -> Array:
     """The prior covariance (n, m) of points (n, D) with points (m, D)."""
     return jax.vmap(jax.vmap(kernel, (None, 0)), (0, None))(xs, ys).astype(float)
+
+
+def finite_gram(kernel: Kernel, xs: Floats, ys: Floats) -> Floats:
+    """`gram` as a NumPy array, which is refused if it holds NaN or infinity."""
+    return finite("kernel", np.asarray(gram(kernel, xs, ys)))
 
 
 @jax.jit

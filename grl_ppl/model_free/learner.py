@@ -9,11 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Array, Floats, generator, in_float64
-from grl_ppl.errors import InputError, whole_number
+from grl_ppl.errors import InputError
 from grl_ppl.mdp.step import Step
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.inputs import point
 from grl_ppl.model_free.spaces import Spaces
+from grl_ppl.options import whole_number
 from grl_ppl.progress import progress
 
 
@@ -82,10 +83,8 @@ class Learner(ABC):
         return total, age, bool(terminated)
 
     def _play(self, episodes: int, limit: int, learning: bool) -> pd.DataFrame:
-        episodes, limit = (
-            whole_number("episodes", episodes, 1),
-            whole_number("step_limit", limit, 1),
-        )
+        episodes = whole_number("episodes", episodes, 1)
+        limit = whole_number("step_limit", limit, 1)
         lines = []
         with progress(type(self).__name__, episodes) as advance:
             for _ in range(episodes):
@@ -98,7 +97,7 @@ class Learner(ABC):
         return self._play(episodes, step_limit, learning=True)
 
     def evaluate(self, episodes: int = 10, step_limit: int = 10_000) -> pd.DataFrame:
-        """The same without learning or exploring."""
+        """Play without learning or exploring. Returns the same table as `train`."""
         return self._play(episodes, step_limit, learning=False)
 
     def __getstate__(self) -> Any:

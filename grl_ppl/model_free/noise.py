@@ -17,11 +17,12 @@ from grl_ppl.arrays import Array
 
 
 class Trace(NamedTuple):
-    """What an episode's earlier rows say about the current state's ε."""
+    """The conditional distribution of the current state's ε, given its episode's earlier rows."""
 
     row: Array
+    """The combination of those rows whose noise predicts -ε."""
     variance: Array
-    """Left in ε, over σ²."""
+    """The conditional variance of ε, over σ²."""
 
     @classmethod
     def fresh(cls, size: int) -> "Trace":
@@ -41,6 +42,6 @@ def decorrelate(trace: Trace, row: Array, link: Array, last: Array) -> tuple[Tra
 
 @jax.jit
 def decorrelated(rows: Array, links: Array, lasts: Array) -> Array:
-    """The same for the rows (n, m) of any number of episodes."""
+    """`decorrelate` for all the rows (n, m) of any number of episodes."""
     start = Trace.fresh(rows.shape[1])
     return jax.lax.scan(lambda trace, x: decorrelate(trace, *x), start, (rows, links, lasts))[1]

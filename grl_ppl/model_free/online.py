@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Array, Floats, in_float64
 from grl_ppl.model.inputs import numbers
-from grl_ppl.model_free.inputs import at_most, finite, point, points, positive
+from grl_ppl.model_free.inputs import MOST_POINTS, finite, point, points
 from grl_ppl.model_free.kernels import Kernel, covariance_on
 from grl_ppl.model_free.results import Normal
 from grl_ppl.model_free.sparse import LEAST_THRESHOLD, Filter, Sparse, enlarged, prior
-from grl_ppl.options import between, whole_number
+from grl_ppl.options import at_most, between, positive, whole_number
 
 FIRST_ROOM = 64
 
@@ -28,7 +28,7 @@ def settings(
     return Sparse(
         kernel,
         between("discount", discount),
-        positive("noise", noise, ()),
+        positive("noise", noise),
         between("threshold", threshold, LEAST_THRESHOLD, 0.99),
         between("correlation", correlation),
     )
@@ -36,7 +36,7 @@ def settings(
 
 def checked_capacity(capacity: int) -> int:
     """The most points that a dictionary may hold."""
-    return at_most("capacity", whole_number("capacity", capacity, 1), "points", "Ask for fewer.")
+    return at_most("capacity", whole_number("capacity", capacity, 1), MOST_POINTS, "points")
 
 
 def with_room(state: Filter, capacity: int) -> Filter:

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from grl_ppl.arrays import Array
 from grl_ppl.errors import InputError
 from grl_ppl.model.inputs import numbers
-from grl_ppl.model_free.inputs import at_most, positive, traceable
+from grl_ppl.model_free.inputs import MOST_POINTS, traceable
+from grl_ppl.options import at_most, each, positive
 
 type Features = Callable[[Array], Array]
 
@@ -23,14 +24,14 @@ class Policy(NamedTuple):
     """π(action | state). A state is always a vector."""
 
     log_density: Callable[[Any, Array, Array], Array]
-    """Of the parameters, a state and an action."""
+    """log π, as a function of the parameters, a state and an action."""
     parameters: Any
     """Any pytree. A gradient is flat, in the order of its leaves."""
     sample: Callable[[Any, Array, Array], Array] | None = None
-    """Of the parameters, a state and a key. Needed only to act with continuous actions."""
+    """An action, from the parameters, a state and a key. Only continuous actions need it."""
 
     def probabilities(self, state: Array, count: int) -> Array:
-        """Of the actions 0 … count - 1."""
+        """The probabilities of the actions 0 … count - 1."""
         each = jax.vmap(self.log_density, (None, None, 0))
         return jnp.exp(each(self.parameters, state, jnp.arange(count)))
 
@@ -82,25 +83,26 @@ def gaussian_policy(
 ) -> Policy:
     """The action is N(weights · features(s), sd²). The parameters are (weights, log sd)."""
     matrix, features = _linear(weights, features)
-    log_sd = np.log(positive("sd", sd, (), (len(matrix),))) + np.zeros(len(matrix))
+    sd = each(positive, "sd", numbers("sd", sd, (), (len(matrix),), signed=True))
+    log_sd = np.log(sd) + np.zeros(len(matrix))
     return Policy(Partial(_gaussian, features), (matrix, log_sd), Partial(_draw, features))
 
 
 def checked_policy(policy: Policy, state: Array, action: Array) -> Policy:
-    """Ready for scores in compiled code, on states and actions like these."""
+    """A user's policy, ready for scores in compiled code on states and actions like these."""
     if not isinstance(policy, Policy):
         raise InputError(f"policy is {policy!r:.60}. Give a Policy(log_density, parameters).")
     parameters = jax.tree.map(lambda a: numbers("parameters", a, signed=True), policy.parameters)
     count = sum(leaf.size for leaf in jax.tree.leaves(parameters))
     if not count:
         raise InputError("policy: it has no parameters. Give at least one.")
-    at_most("policy", count, "parameters", "Give a smaller one.")
+    at_most("policy", count, MOST_POINTS, "parameters", "Give a smaller one.")
     log_density = traceable("policy.log_density", policy.log_density, parameters, state, action)
     return Policy(log_density, parameters)
 
 
 def with_sample(checked: Policy, sample: Any, state: Array, action: Array) -> Policy:
-    """Also ready to draw continuous actions."""
+    """A checked policy that can also draw continuous actions."""
     if sample is None:
         raise InputError("policy: continuous actions need its `sample`. Give one.")
     arguments = checked.parameters, state, np.zeros(2, np.uint32)

@@ -14,12 +14,12 @@ from grl_ppl.model_free.ascent import IN_A_TABLE, Ascent
 from grl_ppl.model_free.critic import Actor, Critic, levelled
 from grl_ppl.model_free.episodes import stacked
 from grl_ppl.model_free.gradients import by_path, path_method, step_scores
-from grl_ppl.model_free.inputs import MOST_CELLS, at_most, finite, positive
+from grl_ppl.model_free.inputs import MOST_CELLS, finite
 from grl_ppl.model_free.kernels import Kernel, covariance_on
 from grl_ppl.model_free.learner import Learner
 from grl_ppl.model_free.online import checked_capacity
 from grl_ppl.model_free.policies import Policy, checked_policy, with_sample
-from grl_ppl.options import between, whole_number
+from grl_ppl.options import at_most, between, positive, whole_number
 
 _probabilities = jax.jit(Policy.probabilities, static_argnums=2)
 _sample = jax.jit(lambda policy, state, key: policy.sample(policy.parameters, state, key))
@@ -43,7 +43,7 @@ class _PolicyLearner(Learner):
         if optimizer is not None and not hasattr(optimizer, "update"):
             raise InputError(f"optimizer is {optimizer!r:.60}. Give one such as optax.adam(0.05).")
         furthest = IN_A_TABLE if spaces.states and spaces.actions.choices else np.inf
-        self._ascent = Ascent(positive("step", step, ()), furthest, bool(natural), optimizer)
+        self._ascent = Ascent(positive("step", step), furthest, bool(natural), optimizer)
 
     @abstractmethod
     def _current(self) -> Policy: ...
@@ -155,11 +155,11 @@ class ActorCritic(_PolicyLearner):
         critic = Critic(
             covariance_on(kernel, spaces.seen),
             between("discount", discount),
-            positive("noise", noise, ()),
+            positive("noise", noise),
             checked_capacity(capacity),
         )
         columns = 2 * critic.rank + sum(a.size for a in jax.tree.leaves(self._first.parameters))
-        at_most("batch", batch * columns, "features", "Ask for fewer steps.", MOST_CELLS)
+        at_most("batch", batch * columns, MOST_CELLS, "features", "Ask for fewer steps.")
         self._actor = jax.device_put(Actor(self._first, critic, self._ascent, batch))
         self._memory = _start(self._actor, spaces.middle, spaces.actions.example)
 

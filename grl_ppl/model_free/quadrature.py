@@ -4,6 +4,7 @@ The mean is bᵀ(K + σ² I)⁻¹ y and the variance is b₀ - bᵀ(K + σ² I)�
 and b₀ = ∫∫ k p p.
 """
 
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -12,12 +13,14 @@ from numpy.typing import ArrayLike
 from scipy.special import roots_hermitenorm
 
 from grl_ppl.arrays import Floats, in_float64
-from grl_ppl.errors import InputError, whole_number
+from grl_ppl.errors import InputError
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free import inputs
-from grl_ppl.model_free.kernels import Kernel, checked_kernel, gram
+from grl_ppl.model_free.inputs import MOST_POINTS
+from grl_ppl.model_free.kernels import Kernel, checked_kernel, finite_gram
 from grl_ppl.model_free.regression import Spectrum
 from grl_ppl.model_free.results import Normal
+from grl_ppl.options import LARGEST, at_most, between, each, positive, whole_number
 
 
 class Measure(NamedTuple):
@@ -31,10 +34,16 @@ class Measure(NamedTuple):
 def normal_measure(mean: ArrayLike = 0.0, sd: ArrayLike = 1.0, order: int | None = None) -> Measure:
     """Independent normals, by Gauss-Hermite's rule with `order` nodes on each axis."""
     mean = inputs.point("mean", mean)
-    sd = inputs.positive("sd", sd, (), mean.shape)
-    most = int(np.clip(inputs.MOST_POINTS ** (1 / len(mean)) + 1e-9, 3, 512))
+    sd = each(positive, "sd", numbers("sd", sd, (), mean.shape, signed=True))
+    most = int(np.clip(MOST_POINTS ** (1 / len(mean)) + 1e-9, 3, 512))
     order = most if order is None else whole_number("order", order, 1)
-    inputs.at_most("order", order ** len(mean), "nodes", "Lower it, or give Measure(draws).")
+    at_most(
+        "order",
+        order ** len(mean),
+        MOST_POINTS,
+        "nodes",
+        "Lower it, or give Measure(draws).",
+    )
     nodes, weights = (
         np.array(list(product(a, repeat=len(mean)))) for a in roots_hermitenorm(order)
     )
@@ -70,20 +79,14 @@ def bayesian_quadrature(
         raise InputError(f"measure is {measure!r:.60}. Give normal_measure() or Measure(draws).")
     xs = inputs.points("points", points)
     nodes = inputs.points("measure", measure.nodes, xs.shape[1])
-    inputs.at_most("points and measure", max(len(xs), len(nodes)), "points", "Give fewer.")
+    at_most("points and measure", max(len(xs), len(nodes)), MOST_POINTS, "points", "Give fewer.")
     given = np.full(len(nodes), 1 / len(nodes)) if measure.weights is None else measure.weights
     weights = numbers("weights", given, (len(nodes),), signed=True)
-    y, kernel = (
-        numbers("values", values, (len(xs),), signed=True),
-        checked_kernel(kernel, xs.shape[1]),
-    )
-
-    def k(left: Floats, right: Floats) -> Floats:
-        return inputs.finite("kernel", np.asarray(gram(kernel, left, right)))
-
+    y = numbers("values", values, (len(xs),), signed=True)
+    k = partial(finite_gram, checked_kernel(kernel, xs.shape[1]))
     cross, among, spectrum = k(xs, nodes), k(nodes, nodes), Spectrum.of(k(xs, xs))
     b, b0 = cross @ weights[:, None], weights[None] @ among @ weights[:, None]
-    noise = float(numbers("noise", noise, ()))
+    noise = between("noise", noise, 0, LARGEST)
     mean, variance = integrate(spectrum, b, b0, y[:, None], noise)
     if measure.weights is None:  # Add the expected sample variance of f at the draws, over n.
         white = spectrum.whiten(cross, noise)

@@ -10,7 +10,7 @@ from grl_ppl.errors import InputError
 from grl_ppl.model_free.inputs import finite
 
 _RATIOS = np.logspace(-12, 3, 151)
-"""Of the noise's variance to the kernel's largest eigenvalue."""
+"""The grid of σ², as ratios to the largest eigenvalue of the kernel matrix."""
 
 
 class Spectrum(NamedTuple):
@@ -36,27 +36,29 @@ class Spectrum(NamedTuple):
         kept = variances > len(variances) * np.finfo(float).eps * self.values[-1]
         return np.asarray((self.vectors[:, kept] / np.sqrt(variances[kept])).T @ columns)
 
-    def fits(self, columns: Floats) -> "Fits":
-        """Weigh each σ of a grid, if column j ~ N(0, c_j (K + σ² I))."""
+    def noise_posterior(self, columns: Floats) -> "NoisePosterior":
+        """The posterior of σ on a grid, if column j ~ N(0, c_j (K + σ² I))."""
         noises = _RATIOS * (self.values[-1] or 1)
         variances = self.values + noises[:, None]
         squares = (1 / variances) @ (self.vectors.T @ columns) ** 2
         scales = squares[:, squares[0] > 0] / len(columns)
         cost = (np.log(scales) + np.log(variances).mean(1)[:, None]).sum(1)
         ratios = noises / (self.values.mean() or 1)
-        chances = softmax(np.log(ratios**0.5 / (1 + ratios)) - cost * len(columns) / 2)
-        spare = len(columns) - 2 if len(columns) > 2 else np.nan
-        return Fits(float(np.sqrt(noises[cost.argmin()])), variances, chances, squares / spare)
+        probabilities = softmax(np.log(ratios**0.5 / (1 + ratios)) - cost * len(columns) / 2)
+        dof = len(columns) - 2 if len(columns) > 2 else np.nan
+        return NoisePosterior(
+            float(np.sqrt(noises[cost.argmin()])), variances, probabilities, squares / dof
+        )
 
 
-class Fits(NamedTuple):
+class NoisePosterior(NamedTuple):
     """The posterior of σ and the c_j. Their priors are half-Cauchy, on K's scale, and 1 / c_j."""
 
     likeliest: float
-    """σ."""
+    """The σ of the grid with the largest marginal likelihood."""
     variances: Floats
     """(s, n) the eigenvalues of K + σ² I, for each σ."""
-    chances: Floats
-    """(s,)"""
+    probabilities: Floats
+    """(s,) the posterior probability of each σ."""
     scales: Floats
     """(s, j) the mean of c_j given σ. Fewer than three rows leave it none, and give NaN."""

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 from grl_ppl.arrays import Array
 from grl_ppl.mdp.step import Step
 from grl_ppl.model_free.kernels import Kernel
-from grl_ppl.model_free.sparse import Filter, Sparse, faded, prior
+from grl_ppl.model_free.sparse import Filter, Sparse, forgetting, prior
 
 FADES = 4
-"""In each span of `memory` steps. A fade costs a factorisation."""
+"""How often old rewards are downweighted in `memory` steps. Each time costs a factorisation."""
 
 
 def pair_kernel(of_states: Kernel, of_actions: Array, x: Array, y: Array) -> Array:
@@ -50,17 +50,17 @@ class Memory(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Sarsa:
-    """The settings, and the pure functions of a memory."""
+    """GPSARSA: its settings, and pure functions of a memory."""
 
     gptd: Sparse
-    """Of Q - `mean`."""
+    """The Gaussian process, which is over Q - `mean`."""
     mean: Array
     epsilon: Array
     memory: Array
     """The steps in which a reward's weight falls by a factor e. Infinity keeps all."""
 
     def start(self, room: int, dimension: int) -> Memory:
-        """With room for so many pairs, of states that have `dimension` numbers."""
+        """The prior, with room for so many pairs, of states that have `dimension` numbers."""
         nowhere = jnp.full(dimension, jnp.nan, float)
         return Memory(prior(room, dimension + 1), jnp.zeros(()), nowhere, jnp.zeros((), int))
 
@@ -96,7 +96,7 @@ class Sarsa:
             return self.gptd.visit(state, x, paid, first, ending & step.terminated)
 
         def fade(state: Filter) -> Filter:
-            return faded(state, jnp.exp(-period / self.memory))
+            return forgetting(state, jnp.exp(-period / self.memory))
 
         period, steps = jnp.ceil(self.memory / FADES), memory.steps + 1
         state = jax.lax.fori_loop(0, 1 + over, visit, memory.filter)

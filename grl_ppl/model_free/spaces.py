@@ -15,9 +15,9 @@ from grl_ppl.model_free.inputs import point
 from grl_ppl.model_free.kernels import Kernel, delta_kernel, gaussian_kernel
 from grl_ppl.model_free.policies import Policy, gaussian_policy, softmax_policy
 
-PROBE = 1000
+PILOT_STEPS = 1000
 """Random steps, which size the rewards and any coordinate that has no bounds."""
-WAVES = 32
+FOURIER_FEATURES = 32
 """Random Fourier features in the default policy."""
 UNBOUNDED = 1e30
 
@@ -34,10 +34,8 @@ def _extent(space: Any, middle: Floats, span: Floats) -> tuple[Floats, Floats]:
     """The middle and the span of each coordinate: by its bounds if it has them, else as given."""
     low, high = (np.asarray(getattr(space, end, np.inf), float).ravel() for end in ("low", "high"))
     bounded = (abs(low) < UNBOUNDED) & (abs(high) < UNBOUNDED)
-    low, high = (
-        np.where(bounded, low, middle - span / 2),
-        np.where(bounded, high, middle + span / 2),
-    )
+    low = np.where(bounded, low, middle - span / 2)
+    high = np.where(bounded, high, middle + span / 2)
     return (low + high) / 2, np.where(high > low, high - low, 1)
 
 
@@ -51,9 +49,10 @@ def _one_hot(states: Array, state: Array) -> Array:
     return (states == state[0]) * 1.0
 
 
-def _smooth(middle: Array, span: Array, waves: Array, state: Array) -> Array:
+def _smooth(middle: Array, span: Array, frequencies: Array, state: Array) -> Array:
+    """A constant, the scaled state, and random Fourier features of it."""
     linear = jnp.append(1, 4 * (state - middle) / span)
-    return jnp.append(linear, jnp.cos(waves @ linear) * np.sqrt(2 / len(waves)))
+    return jnp.append(linear, jnp.cos(frequencies @ linear) * np.sqrt(2 / len(frequencies)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +76,7 @@ class Actions:
 
     @property
     def extent(self) -> tuple[Floats, Floats]:
-        """Of a Box."""
+        """The middle and the span of each coordinate of a Box."""
         return _extent(self.space, self.example, self.example + 4)
 
     def random(self, rng: np.random.Generator) -> Array:
@@ -109,18 +108,18 @@ class Spaces:
     """(n, D) the states of random play."""
     rewards: Floats
     terminated: Bools
-    """For each of those rewards."""
+    """Whether each of those rewards ended its episode."""
 
     @classmethod
     def of(cls, env: Any, rng: np.random.Generator) -> Self:
-        """Play at random for a moment."""
+        """Find the scales from a pilot run of random actions."""
         needed = "reset", "step", "action_space"
         if isinstance(env, type) or not all(hasattr(env, name) for name in needed):
             raise InputError(f"env is {env!r:.60}. Give an environment, such as gym.make(…) makes.")
         actions, seen, rewards, ends = Actions.of(env.action_space), [], [], []
         first = _returned("reset", env.reset(seed=int(rng.integers(2**31))), "observation, info")
         seen.append(point("observation", first[0]))
-        for _ in range(PROBE):
+        for _ in range(PILOT_STEPS):
             observation, reward, terminated, truncated, _ = _returned(
                 "step",
                 env.step(actions.for_env(actions.random(rng))),
@@ -145,9 +144,11 @@ class Spaces:
         if self.states:
             features = Partial(_one_hot, np.array(self.states))
         else:
-            slopes = rng.normal(size=(WAVES, len(self.span))) * 2 / np.sqrt(len(self.span))
-            waves = np.column_stack([rng.uniform(0, 2 * np.pi, WAVES), slopes])
-            features = Partial(_smooth, self.middle, self.span, waves)
+            slopes = (
+                rng.normal(size=(FOURIER_FEATURES, len(self.span))) * 2 / np.sqrt(len(self.span))
+            )
+            frequencies = np.column_stack([rng.uniform(0, 2 * np.pi, FOURIER_FEATURES), slopes])
+            features = Partial(_smooth, self.middle, self.span, frequencies)
         (count,) = jax.eval_shape(features, self.middle).shape
         if self.actions.choices:
             return softmax_policy(np.zeros((len(self.actions.choices), count)), features)

@@ -35,11 +35,11 @@ class Dictionary(NamedTuple):
 
 
 class Filter(NamedTuple):
-    """All that is remembered. Nothing in it grows with the number of steps."""
+    """The posterior of w, and where the episode stands. It does not grow with the steps."""
 
     dictionary: Dictionary
     mean: Array
-    """(m,) of w."""
+    """(m,) E[w]."""
     root: Array
     """(m, m) Cov(w) = root rootᵀ."""
     here: Array
@@ -49,7 +49,7 @@ class Filter(NamedTuple):
 
 @partial(jax.jit, static_argnums=(0, 1))
 def prior(room: int, dimension: int) -> Filter:
-    """Before any step."""
+    """The filter before any step, with room for so many points of `dimension` numbers."""
     dictionary = Dictionary(jnp.zeros((room, dimension)), jnp.eye(room), jnp.zeros((), int))
     return Filter(
         dictionary, jnp.zeros(room), jnp.eye(room), jnp.zeros(room), Trace.fresh(1 + room)
@@ -71,14 +71,14 @@ def enlarged(old: Filter, room: int) -> Filter:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Sparse:
-    """The settings, and the pure functions of a filter."""
+    """Sparse GPTD: its settings, and pure functions of a filter."""
 
     kernel: Kernel
     discount: Array
     noise: Array
-    """σ."""
+    """σ, the standard deviation of a return about its state's value."""
     threshold: Array
-    """As a share of k(x, x)."""
+    """The share of k(x, x) that must be unexplained for x to join the dictionary."""
     correlation: Array
     """1 for the noise σ² H Hᵀ, and 0 for σ² I."""
 
@@ -98,13 +98,13 @@ class Sparse:
         """Keep x if it is new enough and there is room. Also returns φ(x)."""
         points, upper, size = dictionary
         phi, variance = self.features(dictionary, x[None])[:, 0], self.kernel(x, x)
-        novelty = variance - phi @ phi
-        new = allowed & (novelty > self.threshold * variance) & (size < len(points))
+        residual = variance - phi @ phi
+        new = allowed & (residual > self.threshold * variance) & (size < len(points))
         slot = jnp.where(new, size, len(points))  # A write out of bounds is dropped.
-        pivot = jnp.sqrt(novelty + JITTER * variance)
+        pivot = jnp.sqrt(residual + JITTER * variance)
         upper = upper.at[:, slot].set(phi.at[slot].set(pivot))
         grown = Dictionary(points.at[slot].set(x), upper, size + new)
-        return grown, phi.at[slot].set(novelty / pivot)
+        return grown, phi.at[slot].set(residual / pivot)
 
     def visit(
         self, state: Filter, x: Array, reward: Array, first: Array, terminal: Array
@@ -125,7 +125,7 @@ class Sparse:
         )
 
 
-def faded(state: Filter, kept: Array) -> Filter:
+def forgetting(state: Filter, kept: Array) -> Filter:
     """The posterior if all rewards so far had the noise variance σ² / `kept`.
 
     The precision P⁻¹ becomes kept · P⁻¹ + (1 - kept) · I.

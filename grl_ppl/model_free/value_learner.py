@@ -11,14 +11,13 @@ from numpy.typing import ArrayLike
 from grl_ppl.arrays import Array, Floats, in_float64
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.step import Step
-from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free import online
-from grl_ppl.model_free.inputs import points, positive
+from grl_ppl.model_free.inputs import points
 from grl_ppl.model_free.kernels import Kernel, covariance_on
 from grl_ppl.model_free.learner import Learner
 from grl_ppl.model_free.results import Normal
 from grl_ppl.model_free.sarsa import Sarsa, optimistic, pair_kernel
-from grl_ppl.options import between, whole_number
+from grl_ppl.options import LARGEST, between, positive, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -87,7 +86,7 @@ class GPSARSA(Learner):
             else points("actions", actions, len(spaces.actions.example))
         )
         self._available = jax.device_put(np.ones(len(self._actions), bool))
-        self._scale = None if scale is None else float(positive("scale", scale, ()))
+        self._scale = None if scale is None else positive("scale", scale)
         usual = FOR_A_TABLE if spaces.states else FOR_A_BOX
         sharing = between("sharing", usual["sharing"] if sharing is None else sharing, 0, 0.99)
         correlation = usual["correlation"] if correlation is None else correlation
@@ -97,19 +96,16 @@ class GPSARSA(Learner):
         kernel = Partial(pair_kernel, of_states, np.maximum(np.eye(len(self._actions)), sharing))
         threshold = min(0.1, 1 - sharing) if threshold is None else threshold
         gptd = online.settings(kernel, discount, noise, threshold, correlation)
-        hope = max(
-            optimistic(spaces.rewards, spaces.terminated, 1 / max(1 - gptd.discount, 1e-3)), 0
-        )
-        self._mean = numbers("mean", hope if mean is None else mean, (), signed=True)
+        horizon = 1 / max(1 - gptd.discount, 1e-3)
+        usual_mean = max(optimistic(spaces.rewards, spaces.terminated, horizon), 0)
+        self._mean = between("mean", usual_mean if mean is None else mean, -LARGEST, LARGEST)
         span = np.inf if memory is None else float(whole_number("memory", memory, 1))
         self._sarsa = jax.device_put(Sarsa(gptd, self._mean, between("epsilon", epsilon), span))
         self._memory = _start(self._sarsa, min(online.FIRST_ROOM, self.capacity), size)
 
     def _choose(self, state: Floats, explore: bool) -> Array:
-        chances = (_policy if explore else _greedy)(
-            self._sarsa, self._memory, state, self._available
-        )
-        return self._draw("kernel", chances)
+        rule = _policy if explore else _greedy
+        return self._draw("kernel", rule(self._sarsa, self._memory, state, self._available))
 
     def _for_env(self, action: Array) -> Any:
         return super()._for_env(self._actions[action])
@@ -140,7 +136,7 @@ class GPSARSA(Learner):
         return Normal(self._mean + mean.reshape(-1, count), factor * variance.reshape(-1, count))
 
     def value(self, states: ArrayLike) -> Normal:
-        """The same for the action with the best mean in each state."""
+        """The mean and the variance of Q in each state, for the action with the best mean."""
         q = self.q(states)
         return Normal(*(part[np.arange(len(part)), q.mean.argmax(1)] for part in q))
 

@@ -1,4 +1,4 @@
-"""Coordinates for the referee's NUTS, one chart for each site.
+"""Unconstrained coordinates z for NUTS: one map, or *chart*, from z to each site's value.
 
 A chart takes its scale from the claim. That affects only how fast the chains mix: whatever the
 chart, they follow the model's own density.
@@ -22,13 +22,13 @@ from grl_ppl.model.priors.distribution import DirichletMixture
 
 LEAST = 1e-240
 MOST = 1 - 1e-14
-"""Draws of the claim and of the referee are both held to these, so that their ties agree."""
+"""Probabilities from the claim and from NUTS are both clipped to these, so that ties agree."""
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class UnitChart:
-    """Probabilities, each as a row of two."""
+    """Probabilities p, each as the Dirichlet row (p, 1 - p)."""
 
     pairs: RowChart
 
@@ -98,7 +98,7 @@ class StandardChart:
         return biject_to(self.support)(self.centre + self.scale * z)
 
     def log_jacobian(self, z: Array, value: Array) -> Array:
-        """Less a constant."""
+        """Log |∂ value / ∂z|, less a constant."""
         free = self.centre + self.scale * z
         return jnp.sum(biject_to(self.support).log_abs_det_jacobian(free, value))
 
@@ -110,7 +110,7 @@ class StandardChart:
 type Chart = RowChart | UnitChart | PositiveChart | StandardChart
 
 
-def bare(claim: Any) -> Any:
+def base_distribution(claim: Any) -> Any:
     """A distribution without the wrappers that only reshape it."""
     while isinstance(claim, dist.Independent | dist.ExpandedDistribution):
         claim = claim.base_dist
@@ -118,12 +118,12 @@ def bare(claim: Any) -> Any:
 
 
 def chart_for(claim: Any, draws: Floats) -> tuple[Chart, bool]:
-    """A chart suited to `claim`, from its draws (n, ...); and whether floats can do it justice.
+    """A chart suited to `claim`, from its draws (n, ...); and whether floats can represent it.
 
     Mass beyond the smallest float follows the chart's own Dirichlet, which is right only if that
     is the claim itself.
     """
-    base, shape = bare(claim), draws.shape[1:]
+    base, shape = base_distribution(claim), draws.shape[1:]
     support = base.support
     while isinstance(support, constraints.independent) and support.event_dim:
         support = support.base_constraint
@@ -150,8 +150,8 @@ def chart_for(claim: Any, draws: Floats) -> tuple[Chart, bool]:
         alpha = None
         if isinstance(base, dist.Beta):
             alpha = np.stack(np.broadcast_arrays(base.concentration1, base.concentration0), -1)
-        chart, faithful = rows_of(pairs, alpha)
-        return UnitChart(chart), faithful
+        chart, representable = rows_of(pairs, alpha)
+        return UnitChart(chart), representable
     if isinstance(base, dist.Gamma):
         alpha, rate = (
             np.broadcast_to(np.asarray(p, float), shape).ravel()

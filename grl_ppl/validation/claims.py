@@ -14,7 +14,7 @@ from scipy.special import gammaln, logsumexp
 from grl_ppl.arrays import Array, Floats, jax_key
 from grl_ppl.errors import InputError, listing
 from grl_ppl.model.priors.distribution import DirichletMixture
-from grl_ppl.validation.charts import Chart, bare, chart_for
+from grl_ppl.validation.charts import Chart, base_distribution, chart_for
 from grl_ppl.validation.subject import Box, Subject, Values, boxed
 
 DRAWS = 20_000
@@ -51,9 +51,9 @@ def _responsibilities(claims: Box, values: Values) -> Values:
         return jax.nn.softmax(terms.T if isinstance(claim, DirichletMixture) else terms)
 
     return {
-        name: jax.lax.map(partial(of, bare(claim)), values[name], batch_size=100)
+        name: jax.lax.map(partial(of, base_distribution(claim)), values[name], batch_size=100)
         for name, claim in claims.content.items()
-        if _is_mixture(bare(claim))
+        if _is_mixture(base_distribution(claim))
     }
 
 
@@ -108,7 +108,7 @@ class Claims:
     box: Box
     draws: dict[str, Floats]
     charts: dict[str, Chart]
-    faithful: bool
+    representable: bool
     """Whether floats can represent the claim, so that a disagreement is the claim's fault."""
     labels: Mapping[str, Sequence[str]]
 
@@ -116,7 +116,7 @@ class Claims:
     def of(
         cls, claimed: dict[str, Any], rng: np.random.Generator, labels: Mapping[str, Sequence[str]]
     ) -> Self:
-        """Draw from the claims, and choose the referee's charts."""
+        """Draw from the claims, and choose the coordinates in which NUTS will sample each site."""
         key = jax_key(rng)
 
         def draw(box: Box) -> Values:
@@ -131,8 +131,10 @@ class Claims:
         box, drawn = boxed(claimed, draw)
         draws = {name: np.asarray(drawn[name]) for name in claimed}
         charts = {name: chart_for(claim, draws[name]) for name, claim in claimed.items()}
-        faithful = all(faithful for _, faithful in charts.values())
-        return cls(box, draws, {n: chart for n, (chart, _) in charts.items()}, faithful, labels)
+        representable = all(representable for _, representable in charts.values())
+        return cls(
+            box, draws, {n: chart for n, (chart, _) in charts.items()}, representable, labels
+        )
 
     @property
     def _parts(self) -> list[Any]:
@@ -151,7 +153,7 @@ class Claims:
     def responsibilities(self, values: Values) -> Iterator[tuple[str, str, Floats]]:
         """For each claimed component: its site, its label, and its share (n,) of each value."""
         for site, shares in _responsibilities(self.box, values).items():
-            shares, claim = np.asarray(shares), bare(self.box.content[site])
+            shares, claim = np.asarray(shares), base_distribution(self.box.content[site])
             used = np.ones(shares.shape[1:], dtype=bool)
             if isinstance(claim, DirichletMixture):
                 used = np.isfinite(claim.mixture.log_weight.T)

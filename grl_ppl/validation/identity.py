@@ -21,11 +21,12 @@ from grl_ppl.validation.subject import Box, Subject, Values, holds_float32
 from grl_ppl.validation.verdict import Verdict
 
 POINTS = 32
-"""Of each kind: from the claim, from the prior, and arbitrary. A prior draw finds a lost mode."""
+"""Test points of each kind: from the claim; from the prior, to find a lost mode; and arbitrary."""
 ABSOLUTE, RELATIVE = 1e-9, 1e-13
 SINGLE_ABSOLUTE, SINGLE_RELATIVE = 1e-5, 1e-6
-"""The same, for a model or a claim that holds float32 numbers."""
+"""The tolerances for a model or a claim that holds float32 numbers."""
 SLIGHT = 1e-5
+"""An error that is beyond the tolerance but within this is inconclusive."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Identity:
     error: float = np.nan
     tolerance: float = np.nan
     log_evidence: float = np.nan
-    """Minus the constant."""
+    """The log evidence that the constant implies."""
 
 
 @partial(jax.jit, static_argnums=0)
@@ -55,8 +56,8 @@ def _densities(subject: Subject, data: Box, claims: Box, points: Values) -> Arra
         terms = subject.log_terms(data, values)
         claimed, slope = jax.value_and_grad(log_claimed, 1)(claims, values)
         # Rounding a parameter or a value in its last digit moves the density this many digits.
-        leverage = sum(jnp.abs(slope[name] * values[name]).sum() for name in values)
-        return claimed, terms.sum(), jnp.fmax(jnp.abs(terms).sum(), leverage)
+        sensitivity = sum(jnp.abs(slope[name] * values[name]).sum() for name in values)
+        return claimed, terms.sum(), jnp.fmax(jnp.abs(terms).sum(), sensitivity)
 
     return jax.lax.map(at, points)
 

@@ -1,4 +1,4 @@
-"""The closed form drawn over the referee's draws."""
+"""The closed form drawn over the draws of NUTS."""
 
 from collections.abc import Hashable, Iterator
 from itertools import islice
@@ -13,7 +13,7 @@ from grl_ppl.arrays import Floats
 from grl_ppl.sampling.draws import pooled
 from grl_ppl.validation.charts import StandardChart, on_log_scale
 from grl_ppl.validation.claims import Claims
-from grl_ppl.validation.referee import Sampling, natural
+from grl_ppl.validation.referee import Sampling, on_natural_scale
 
 
 def _least_agreeing(
@@ -25,7 +25,7 @@ def _least_agreeing(
     for line in scalars.drop_duplicates(["site", "quantity"]).to_dict("records"):
         site = line["site"]
         at = claims.names(site).index(line["quantity"])
-        draws = natural(claims, site, claims.draws[site])[:, at]
+        draws = on_natural_scale(claims, site, claims.draws[site])[:, at]
         if not any(np.allclose(draws + other, 1, 0, 1e-9) for other in shown):
             shown.append(draws)
             yield line, at
@@ -41,7 +41,7 @@ def plot_validation(claims: Claims, sampling: Sampling, most: int) -> Figure:
     for axes, (line, at) in zip(panels, chosen, strict=True):
         site, chart = line["site"], claims.charts[line["site"]]
         both = claims.draws[site], pooled(sampling.run.draws[site])
-        claimed, sampled = (natural(claims, site, values)[:, at] for values in both)
+        claimed, sampled = (on_natural_scale(claims, site, values)[:, at] for values in both)
         bins = figures.shared_bins(claimed, sampled)
         heights = figures.density(claimed, bins) * (bins[1] - bins[0])
         if max(heights[0], heights[-1]) > 0.3 and not isinstance(chart, StandardChart):

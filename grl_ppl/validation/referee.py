@@ -141,7 +141,7 @@ def _comparisons(claims: Claims, run: Run) -> pd.DataFrame:
     return table
 
 
-def natural(claims: Claims, site: str, values: Floats) -> Floats:
+def on_natural_scale(claims: Claims, site: str, values: Floats) -> Floats:
     """(n, ...) -> (n, scalars), with probabilities kept as logs turned back."""
     chart = claims.charts[site]
     in_logs = isinstance(chart, RowChart) and chart.in_logs
@@ -149,12 +149,10 @@ def natural(claims: Claims, site: str, values: Floats) -> Floats:
 
 
 def _moments(claims: Claims, run: Run) -> Iterator[dict[str, Any]]:
-    """Shown and not tested: on skewed rows such tests fail a fifth of perfect samples."""
+    """Means and sds, shown but not tested: on skewed rows, a fifth of exact samples would fail."""
     for site, draws in claims.draws.items():
-        claimed, sampled = (
-            natural(claims, site, draws),
-            natural(claims, site, pooled(run.draws[site])),
-        )
+        both = draws, pooled(run.draws[site])
+        claimed, sampled = (on_natural_scale(claims, site, values) for values in both)
         for statistic, summary in (("mean", np.mean), ("sd", np.std)):
             columns = claims.names(site), summary(claimed, axis=0), summary(sampled, axis=0)
             for name, of_claim, of_run in zip(*columns, strict=True):
@@ -174,14 +172,14 @@ def _judge(claims: Claims, run: Run, *, jumps: bool) -> Sampling:
     verdict: Verdict
     if health.faults or tests["z"].isna().any():
         faults = "; ".join(health.faults) or "a comparison is NaN"
-        verdict, message = "inconclusive", f"NUTS cannot referee this model: {faults}."
+        verdict, message = "inconclusive", f"NUTS cannot check this model: {faults}."
     elif not worst["off"]:
         verdict, message = (
             "pass",
             f"NUTS agrees: the largest of {len(tests)} differences is {abs(worst['z']):.1f} "
             f"standard errors, and {limit:.1f} are allowed.",
         )
-    elif claims.faithful:
+    elif claims.representable:
         verdict, message = (
             "fail",
             f"NUTS disagrees in {table['off'].sum()} of {len(tests)} comparisons. The worst is "
@@ -191,7 +189,7 @@ def _judge(claims: Claims, run: Run, *, jumps: bool) -> Sampling:
     else:
         verdict, message = (
             "inconclusive",
-            "NUTS cannot referee this model: some of its mass lies nearer to 0 or 1 than floats "
+            "NUTS cannot check this model: some of its mass lies nearer to 0 or 1 than floats "
             "can hold.",
         )
     return Sampling(verdict, message, table, health, limit, jumps, run)

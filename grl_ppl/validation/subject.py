@@ -54,7 +54,7 @@ def boxed[T](content: Any, use: Callable[[Box], T]) -> tuple[Box, T]:
     return box, use(box)
 
 
-def _widened(leaf: Any) -> Any:
+def _in_64_bits(leaf: Any) -> Any:
     """Data made in single precision would otherwise drag the closed form down to it."""
     if isinstance(leaf, np.ndarray | jax.Array) and leaf.dtype.kind in "fi":
         return leaf.astype(np.float64 if leaf.dtype.kind == "f" else np.int64)
@@ -65,9 +65,9 @@ def _widened(leaf: Any) -> Any:
     return leaf
 
 
-def widened(data: Any) -> Any:
+def in_64_bits(data: Any) -> Any:
     """`data` with 64-bit arrays."""
-    return jax.tree.map(_widened, data)
+    return jax.tree.map(_in_64_bits, data)
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ def _describe(model: Callable[[Any], Any], data: Box) -> Subject:
     return Subject(model, tuple(shapes.items()), sha256(program.encode()).hexdigest(), single)
 
 
-def examine(model: Callable[[Any], Any], data: Any) -> tuple[Subject, Box]:
+def trace_model(model: Callable[[Any], Any], data: Any) -> tuple[Subject, Box]:
     """Find the model's latent sites, and how its data can be passed."""
     box, subject = boxed(data, partial(_describe, model))
     return subject, box

@@ -17,7 +17,7 @@ from grl_ppl.report.result import Captioned, Tabular
 from grl_ppl.validation.claims import Claims, improper, matched
 from grl_ppl.validation.identity import Identity, check_identity
 from grl_ppl.validation.referee import Sampling, check_sampling
-from grl_ppl.validation.subject import examine, widened
+from grl_ppl.validation.subject import in_64_bits, trace_model
 from grl_ppl.validation.verdict import Verdict, worst
 
 if TYPE_CHECKING:
@@ -70,14 +70,14 @@ class Validation(Tabular):
 
     @property
     def posterior(self) -> xr.DataTree:
-        """The referee's draws, for ArviZ."""
+        """The draws of NUTS, for ArviZ."""
         if self.sampling is None:
             return xr.DataTree()
         run = self.sampling.run
         return from_dict({"posterior": run.draws, "sample_stats": run.stats})
 
     def plot(self, most: int = 8) -> "Figure":
-        """The closed form over the referee's draws, for the `most` scalars that agree least."""
+        """The closed form over the draws of NUTS, for the `most` scalars that agree least."""
         from grl_ppl.validation.plot import plot_validation  # Matplotlib is slow to import.
 
         if self.sampling is None or self.claims is None:
@@ -119,8 +119,12 @@ def validate_update(
         draws: in each of four chains, at first. They double up to three times.
         labels: names for the scalars of a site, for the table and the plot.
     """
-    rng, data, draws = generator(seed, "validate"), widened(data), whole_number("draws", draws, 100)
-    subject, box = examine(model, data)
+    rng, data, draws = (
+        generator(seed, "validate"),
+        in_64_bits(data),
+        whole_number("draws", draws, 100),
+    )
+    subject, box = trace_model(model, data)
     try:
         claimed = matched(subject, closed_form(data))
         fault = improper(claimed)

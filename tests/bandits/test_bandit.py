@@ -172,7 +172,8 @@ def test_labelled_input_is_matched_by_name():
         (lambda: simulate([0.5, 1.5]), "Bernoulli arm's mean is 1.5"),
         (lambda: simulate(3), "a mean for each arm"),
         (lambda: simulate([0.5], []), "at least one policy"),
-        (lambda: simulate([0.5], runs=10**9), "limits"),
+        (lambda: simulate([0.5], runs=10**9), "from 1 to 100,000"),
+        (lambda: simulate([0.5] * 51, runs=10**5), "limit is 5,000,000"),
     ],
 )
 def test_bad_input_is_explained(call, message):

@@ -1,7 +1,6 @@
 """The thesis's two constructions as beliefs: their settings, and the problems that they refuse."""
 
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 from scipy.special import logsumexp
@@ -13,9 +12,10 @@ from grl_ppl.beliefs.fitting.marginal import fit_mixture, marginal_targets
 from grl_ppl.beliefs.fitting.points import Grid, opinion_concentrations
 from grl_ppl.beliefs.fitting.reach import samples_needed
 from grl_ppl.beliefs.joint import JointBelief, choices, one_block
-from grl_ppl.errors import InputError, whole_number
+from grl_ppl.errors import InputError
 from grl_ppl.model.counts import as_counts
 from grl_ppl.model.problem import Problem
+from grl_ppl.options import at_most, positive, whole_number
 
 MOST_PAIRS = 10**7
 
@@ -32,17 +32,12 @@ class Settings:
 
     def __post_init__(self) -> None:
         pairs = whole_number("models", self.models, 2) * whole_number("policies", self.policies, 2)
-        if pairs > MOST_PAIRS:
-            raise InputError(f"models × policies is {pairs:,}. Give at most {MOST_PAIRS:,}.")
-        for name in "temperature", "threshold":
-            value = getattr(self, name)
-            if isinstance(value, bool) or not (
-                isinstance(value, Real) and 0 < float(value) < np.inf
-            ):
-                raise InputError(f"{name} is {value!r}. Give a finite number above 0.")
+        at_most("models and policies", pairs, MOST_PAIRS, "pairs")
+        positive("temperature", self.temperature)
+        positive("threshold", self.threshold)
 
     def details(self, *others: str) -> dict[str, float]:
-        """Those that a belief records."""
+        """The settings that a belief records among its `details`."""
         names = "models", "policies", "threshold", *others
         return {name: float(getattr(self, name)) for name in names}
 
@@ -61,7 +56,7 @@ def _grid(problem: Problem, rng: np.random.Generator, settings: Settings) -> Gri
 
 
 def marginal_belief(problem: Problem, rng: np.random.Generator, settings: Settings) -> Belief:
-    """Before any data, for a problem whose expert bears on θ."""
+    """The marginal construction before any data, for a problem whose expert bears on θ."""
     grid = _grid(problem, rng, settings)
     targets = marginal_targets(grid, settings.temperature)
     mixture, epsilon, _ = fit_mixture(grid.theta, targets.logs, settings.threshold)
@@ -70,7 +65,7 @@ def marginal_belief(problem: Problem, rng: np.random.Generator, settings: Settin
 
 
 def joint_belief(problem: Problem, rng: np.random.Generator, settings: Settings) -> JointBelief:
-    """Before any data."""
+    """The joint construction, before any data."""
     if not (problem.has_decisions and choices(problem).any() and len(problem.prior)):
         raise InputError(
             "method: 'joint' is a belief about transitions and policies, so it needs an unknown "

@@ -41,18 +41,18 @@ class Targets(NamedTuple):
 
     @property
     def zeta(self) -> float:
-        """Eq. 4.8."""
+        """The largest gap between the prior and the vertex: Eq. 4.8."""
         return float(np.abs(np.exp(self.log_prior) - self.vertex).max())
 
 
 def marginal_targets(grid: Grid, temperature: float, slack: float = SLACK) -> Targets:
-    """Steps 1 and 2."""
+    """The probabilities of the sampled θ that the opinion implies: steps 1 and 2."""
     conditional = softmax(-grid.loss / temperature, axis=1)
     return solve_for_p(conditional, grid.theta.log_prior, np.exp(grid.pi.log_prior), slack)
 
 
 def solve_for_p(conditional: Floats, log_prior: Floats, opinion: Floats, slack: float) -> Targets:
-    """From P(π | θ) (K, K'), log P̄(θ) (K,) and P̄(π) (K',)."""
+    """Step 2, from P(π | θ) (K, K'), log P̄(θ) (K,) and P̄(π) (K',)."""
     unmoved = Targets(log_prior, np.exp(log_prior), log_prior)
     g, h = both_ways(conditional.T, opinion)
     # Errors are measured from the prior's, in units of the most that p can change them. At a high
@@ -125,5 +125,5 @@ def grow(theta: Points, alpha: Floats, log_targets: Floats, threshold: float) ->
 
 
 def fit_mixture(theta: Points, log_targets: Floats, threshold: float) -> Weighed:
-    """Step 3."""
+    """The mixture nearest to `log_targets` (T, K) at the sampled θ: step 3."""
     return grow(theta, basis_functions(theta, log_targets, threshold), log_targets, threshold)

@@ -21,7 +21,7 @@ from grl_ppl.model.problem import Problem
 
 
 def opinion_concentrations(problem: Problem) -> Floats:
-    """(P,) those of P̄(π), in the states with a choice."""
+    """(P,) the concentrations of P̄(π), in the states with a choice."""
     m = policy_prior(problem).mixture.concentration[0]
     return np.asarray(m[choices(problem)[problem.available]])
 
@@ -34,11 +34,11 @@ class Points:
     prior: Floats
     """(D,) concentrations."""
     logs: Floats
-    """(K, D)."""
+    """(K, D) the logs of the points."""
 
     @classmethod
     def draw(cls, rng: np.random.Generator, rows: Groups, prior: Floats, count: int) -> Self:
-        """Uniformly, wherever the prior's mass may be."""
+        """Draw the points uniformly, wherever the prior's mass may be."""
         return cls(rows, prior, dirichlet.log_draws(rng, rows, np.ones((count, len(prior)))))
 
     @property
@@ -67,7 +67,7 @@ class Grid:
 
     @classmethod
     def draw(cls, rng: np.random.Generator, problem: Problem, models: int, policies: int) -> Self:
-        """K = `models` and K' = `policies`."""
+        """Draw K = `models` and K' = `policies` points, and find the loss of every pair."""
         theta = Points.draw(rng, problem.rows, problem.prior, models)
         pi = Points.draw(rng, choice_rows(problem), opinion_concentrations(problem), policies)
         loss = "worst_case" if problem.coupling == "per_state" else problem.coupling

@@ -19,7 +19,7 @@ MOST_LOG = 700
 
 
 def samples_needed(problem: Problem) -> tuple[float, float]:
-    """The least K and K'."""
+    """The least numbers K of transition models and K' of policies."""
     rows, alpha = problem.rows, problem.prior
     log_normalisers = dirichlet.log_beta(rows, alpha) + gammaln(rows.sizes)
     divergence = (alpha - 1) @ dirichlet.expected_logs(rows, alpha) - log_normalisers.sum()

@@ -299,7 +299,7 @@ def test_a_forced_belief_is_still_proper(two_state, method, scale, models):
         ("em", {"models": 50}, "no such option"),
         ("joint", {"temperature": 5}, "no such option"),
         ("marginal", {"models": 1.5}, "whole number"),
-        ("marginal", {"models": 10**6}, "at most"),
+        ("marginal", {"models": 10**6}, "limit is 10,000,000"),
         ("marginal", {"temperature": 0}, "above 0"),
         ("joint", {"threshold": np.nan}, "above 0"),
     ],
