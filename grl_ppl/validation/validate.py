@@ -1,7 +1,7 @@
 """Is a hand-derived update right? The identity check and the sampling check, with one verdict."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -9,11 +9,15 @@ import xarray as xr
 from arviz_base import from_dict
 
 from grl_ppl.arrays import generator, in_float64
-from grl_ppl.errors import InputError, whole_number
+from grl_ppl.errors import InputError
+from grl_ppl.options import whole_number
+from grl_ppl.report.data import Data
+from grl_ppl.report.phrases import Section
+from grl_ppl.report.result import Captioned, Tabular
 from grl_ppl.validation.claims import Claims, improper, matched
 from grl_ppl.validation.identity import Identity, check_identity
 from grl_ppl.validation.referee import Sampling, check_sampling
-from grl_ppl.validation.subject import examine, widened
+from grl_ppl.validation.subject import in_64_bits, trace_model
 from grl_ppl.validation.verdict import Verdict, worst
 
 if TYPE_CHECKING:
@@ -21,8 +25,10 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class Validation:
+class Validation(Tabular):
     """The result of `validate_update`. Print it for the verdict and the reasons."""
+
+    _stem = "validation"
 
     identity: Identity
     sampling: Sampling | None = None
@@ -50,23 +56,44 @@ class Validation:
         return self.sampling.table if self.sampling else pd.DataFrame()
 
     @property
+    def details(self) -> Data:
+        """The verdict, and the outcome of each check."""
+        sampling = self.sampling and {
+            "verdict": self.sampling.verdict,
+            "message": self.sampling.message,
+            "largest_z": self.table["z"].abs().max(),
+            "limit": self.sampling.limit,
+            "jumps": self.sampling.jumps,
+            "health": self.sampling.health.to_dict(),
+        }
+        return {"verdict": self.verdict, "identity": asdict(self.identity), "sampling": sampling}
+
+    @property
     def posterior(self) -> xr.DataTree:
-        """The referee's draws, for ArviZ."""
+        """The draws of NUTS, for ArviZ."""
         if self.sampling is None:
             return xr.DataTree()
         run = self.sampling.run
         return from_dict({"posterior": run.draws, "sample_stats": run.stats})
 
     def plot(self, most: int = 8) -> "Figure":
-        """The closed form over the referee's draws, for the `most` scalars that agree least."""
+        """The closed form over the draws of NUTS, for the `most` scalars that agree least."""
         from grl_ppl.validation.plot import plot_validation  # Matplotlib is slow to import.
 
         if self.sampling is None or self.claims is None:
             raise InputError(f"Nothing was sampled, so there is no plot. {self.identity.message}")
         return plot_validation(self.claims, self.sampling, whole_number("most", most, 1))
 
-    def __repr__(self) -> str:
-        return "\n".join([f"verdict: {self.verdict}", *self.messages])
+    def sections(self, *, in_full: bool = False) -> list[Section]:
+        """The verdict and the reasons, and `in_full` the comparisons too."""
+        return super().sections(in_full=True) if in_full else [self._heading()]
+
+    def _heading(self) -> Section:
+        return Section(f"verdict: {self.verdict}", self.messages)
+
+    def _plots(self) -> Captioned:
+        if self.sampling:
+            yield "The closed form over the draws of NUTS, where they agree least.", self.plot()
 
 
 @in_float64
@@ -92,8 +119,12 @@ def validate_update(
         draws: in each of four chains, at first. They double up to three times.
         labels: names for the scalars of a site, for the table and the plot.
     """
-    rng, data, draws = generator(seed, "validate"), widened(data), whole_number("draws", draws, 100)
-    subject, box = examine(model, data)
+    rng, data, draws = (
+        generator(seed, "validate"),
+        in_64_bits(data),
+        whole_number("draws", draws, 100),
+    )
+    subject, box = trace_model(model, data)
     try:
         claimed = matched(subject, closed_form(data))
         fault = improper(claimed)
