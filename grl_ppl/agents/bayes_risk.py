@@ -8,14 +8,14 @@ of a model's blocks are drawn afresh, and kept by the Metropolis rule on the ans
 
 from dataclasses import field
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from grl_ppl.agents.context import Context, require_memory
 from grl_ppl.agents.interface import ActiveLearner, Algorithm, Epoch, best_of
-from grl_ppl.agents.replanning import BACKUPS, ModelBased
+from grl_ppl.agents.replanning import BACKUPS, Memory, ModelBased
 from grl_ppl.agents.tracker import Statistics
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.checks.asking import expected_losses
@@ -33,8 +33,7 @@ class _Particle(NamedTuple):
     optimum: Optimum
 
 
-class _Memory(NamedTuple):
-    seen: Statistics
+class _Ensemble(NamedTuple):
     answers: Array
     """(S, A) how often the expert named each action."""
     q: Array
@@ -56,10 +55,10 @@ class BayesRisk(ActiveLearner, ModelBased):
     period: Array
     samples: int = field(metadata=STATIC)
 
-    def start(self, key: Array) -> Any:
+    def first_kept(self, key: Array) -> _Ensemble:
         """No models yet."""
         q = jnp.zeros((self.samples, *self.tracker.mdp.shape))
-        return _Memory(self.tracker.start(), q[0], q, q[:, 0, 0], jnp.array(0, int))
+        return _Ensemble(q[0], q, q[:, 0, 0], jnp.array(0, int))
 
     def _log_likelihood(self, q: Array, answers: Array) -> Array:
         """Of the answers, under each Q* (..., S, A). A wrong one is any other action."""
@@ -80,56 +79,60 @@ class BayesRisk(ActiveLearner, ModelBased):
             theta, rho, solved._replace(q=jnp.nan_to_num(solved.q, posinf=0, neginf=0))
         )
 
-    def _moved(self, memory: _Memory, model: _Particle, key: Array) -> Array:
+    def _moved(self, memory: Memory, model: _Particle, key: Array) -> Array:
         def move(i: Array, old: _Particle) -> _Particle:
             own, coin = jax.random.split(jax.random.fold_in(key, i))
             new = self._drawn(memory.seen, old, SHARE, own)
-            after, before = (self._log_likelihood(m.optimum.q, memory.answers) for m in (new, old))
+            after, before = (
+                self._log_likelihood(m.optimum.q, memory.kept.answers) for m in (new, old)
+            )
             accept = -jax.random.exponential(coin) < after - before
             return jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, old)  # type: ignore[no-any-return]
 
         return jax.lax.fori_loop(0, MOVES, move, model).optimum.q
 
-    def _planned(self, memory: _Memory, epoch: Epoch) -> _Memory:
+    def _planned(self, memory: Memory, epoch: Epoch) -> Memory:
         keys = jax.random.split(epoch.key, (3, self.samples))
 
-        def plan() -> _Memory:
+        def plan() -> _Ensemble:
             blank = _Particle(*self.tracker.mean_world(memory.seen), first_guess(self.tracker.mdp))
             _, models = jax.lax.scan(
                 lambda old, key: (self._drawn(memory.seen, old, 1.0, key),) * 2, blank, keys[0]
             )
-            log_weight = self._log_likelihood(models.optimum.q, memory.answers)
+            log_weight = self._log_likelihood(models.optimum.q, memory.kept.answers)
 
             def resampled() -> tuple[Array, Array]:
-                kept = jax.random.categorical(keys[1, 0], log_weight, shape=log_weight.shape)
-                chosen = jax.tree.map(lambda each: each[kept], models), keys[2]
+                parents = jax.random.categorical(keys[1, 0], log_weight, shape=log_weight.shape)
+                chosen = jax.tree.map(lambda each: each[parents], models), keys[2]
                 return jax.lax.map(lambda each: self._moved(memory, *each), chosen), 0 * log_weight
 
             q, weights = jax.lax.cond(
                 _collapsed(log_weight), resampled, lambda: (models.optimum.q, log_weight)
             )
-            return memory._replace(q=q, log_weight=weights, due=epoch.time + self.period)
+            return _Ensemble(memory.kept.answers, q, weights, epoch.time + self.period)
 
-        return jax.lax.cond(epoch.time >= memory.due, plan, lambda: memory)  # type: ignore[no-any-return]
+        kept = jax.lax.cond(epoch.time >= memory.kept.due, plan, lambda: memory.kept)
+        return memory._replace(kept=kept)
 
-    def _losses(self, memory: _Memory, state: Array) -> Array:
-        available = self.tracker.mdp.available[state]
-        return expected_losses(memory.q[:, state], available, jax.nn.softmax(memory.log_weight))
+    def _losses(self, memory: Memory, state: Array) -> Array:
+        q, weights = memory.kept.q[:, state], jax.nn.softmax(memory.kept.log_weight)
+        return expected_losses(q, self.tracker.mdp.available[state], weights)
 
-    def query(self, memory: _Memory, epoch: Epoch) -> tuple[Array, _Memory]:
+    def query(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
         """Whether the risk is above the cost."""
         memory = self._planned(memory, epoch)
         risky = self._losses(memory, epoch.state).min() > self.cost
-        return risky & ~memory.answers[epoch.state].any(), memory
+        return risky & ~memory.kept.answers[epoch.state].any(), memory
 
-    def advise(self, memory: _Memory, state: Array, action: Array) -> _Memory:
+    def advise(self, memory: Memory, state: Array, action: Array) -> Memory:
         """Reweight the models, and draw new ones at the next step if that leaves too few."""
-        answer = jnp.zeros_like(memory.answers).at[state, action].set(1)
-        log_weight = memory.log_weight + self._log_likelihood(memory.q, answer)
-        due = jnp.where(_collapsed(log_weight), 0, memory.due)
-        return memory._replace(answers=memory.answers + answer, log_weight=log_weight, due=due)
+        answers, q, log_weight, due = memory.kept
+        answer = jnp.zeros_like(answers).at[state, action].set(1)
+        log_weight += self._log_likelihood(q, answer)
+        due = jnp.where(_collapsed(log_weight), 0, due)
+        return memory._replace(kept=_Ensemble(answers + answer, q, log_weight, due))
 
-    def act(self, memory: _Memory, epoch: Epoch) -> tuple[Array, _Memory]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
         """The action with the least expected loss."""
         memory, available = self._planned(memory, epoch), self.tracker.mdp.available[epoch.state]
         return best_of(-self._losses(memory, epoch.state), available, epoch.uniform), memory

@@ -81,7 +81,7 @@ class Context:
     @property
     def permitted(self) -> Bools:
         """(E,) the edges that an agent can take. A forbidden pair's rewards set no default."""
-        return np.asarray(self.problem.available.ravel()[self.problem.mdp.pair])
+        return np.asarray(self.problem.mdp.spread(self.problem.available))
 
     @property
     def reward_range(self) -> float:
@@ -89,7 +89,7 @@ class Context:
         mdp, unknown = self.problem.mdp, self.problem.unknown_rewards
         reward = mdp.reward
         if unknown:
-            reward = reward + np.outer([-1, 1], unknown.variance_by_pair().ravel()[mdp.pair] ** 0.5)
+            reward = reward + np.outer([-1, 1], mdp.spread(unknown.variance_by_pair()) ** 0.5)
         reward = reward[..., self.permitted]
         return float(np.ptp(reward) or np.abs(reward).max() or 1)
 

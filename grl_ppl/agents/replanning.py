@@ -83,9 +83,10 @@ class Replanner(ModelBased):
             scores, kept = self.plan(memory.seen, memory.kept, epoch.key)
             return kept, greedy_policy(scores, self.tracker.mdp.available), jnp.array(0, int)
 
-        kept, policy, age = jax.lax.cond(self.due(memory, epoch), plan, lambda: memory[1:4])
+        old = memory.kept, memory.policy, memory.age
+        kept, policy, age = jax.lax.cond(self.due(memory, epoch), plan, lambda: old)
         action = pick(policy[epoch.state], epoch.uniform)
-        return action, Memory(memory.seen, kept, policy, age + 1)
+        return action, memory._replace(kept=kept, policy=policy, age=age + 1)
 
 
 def solve_draw(tracker: Tracker, seen: Statistics, guess: Optimum, key: Array) -> Optimum:

@@ -1,6 +1,5 @@
 """Comparing agents in simulated worlds, and the result."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,38 +10,67 @@ import xarray as xr
 
 from grl_ppl.agents.catalogue import recipe
 from grl_ppl.agents.context import Context, require_memory
-from grl_ppl.agents.run_words import about_runs
 from grl_ppl.agents.runner import MOST_POINTS, recorded, simulate
 from grl_ppl.agents.world import Origin, environments
 from grl_ppl.arrays import in_float64
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.curves import over_runs
 from grl_ppl.errors import InputError
-from grl_ppl.io.files import as_path
 from grl_ppl.model.caveats import caveats
 from grl_ppl.model.counts import CountsLike
 from grl_ppl.model.problem import Problem
 from grl_ppl.options import whole_number
 from grl_ppl.report.data import Data, about_log, plain
-from grl_ppl.report.export import write_json, write_table
-from grl_ppl.report.folder import RUNS, replacing
-from grl_ppl.report.phrases import Section
-from grl_ppl.report.result import Captioned, Result
+from grl_ppl.report.phrases import Section, counted, rounded, unread
+from grl_ppl.report.result import Captioned, File, Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FILES = {
-    "runs.csv": "the table",
-    "curves.csv": "the curves, with their standard errors",
-    "curves.png": "the plot",
-    "runs.json": "the table and the settings",
+_REGRETS = {
+    "reward_lost": "Regret is the reward of the world's optimal policy, with the same luck, less "
+    "the agent's.",
+    "value_lost": "Regret is the value that the agent's actions gave up, V* - Q*, summed. Compare "
+    "agents by it: total reward also depends on how long their episodes last.",
 }
+
+
+def _with_error(estimate: Data) -> str:
+    if estimate["se"] is None:
+        return f"{estimate['mean']:.6g}"
+    if estimate["se"] <= 1e-9 * abs(estimate["mean"]):
+        return f"{estimate['mean']:.6g} ± 0"
+    return " ± ".join(rounded(estimate["se"], estimate["mean"], estimate["se"]))
+
+
+def _summary(data: Data) -> Section:
+    """Total reward and regret."""
+    where = (
+        "in the problem's true world"
+        if data["worlds"] == "truth"
+        else "each in its own world, drawn from what is known at the start"
+    )
+    sentences = [
+        f"{counted(data['runs'], 'run')} of {counted(data['steps'], 'step')}, {where}.",
+        _REGRETS[data["regret_is"]],
+        "± is one standard error." if data["runs"] > 1 else "One run gives no standard error.",
+    ]
+    if data["transitions_seen"]:
+        seen = counted(data["transitions_seen"], "transition")
+        sentences.insert(1, f"The model-based agents start with a log of {seen}.")
+    sentences += [*unread(data), *data["value_notes"]]
+    rows = [
+        [name, _with_error(found["total_reward"]), _with_error(found["regret"])]
+        for name, found in data["agents"].items()
+    ]
+    return Section(f"{data['name']}: agents", sentences, ["agent", "total reward", "regret"], rows)
 
 
 @dataclass(frozen=True, repr=False)
 class Runs(Result):
     """What `run` found. It prints as a table, and shows its curves in a notebook."""
+
+    _stem = "runs"
 
     name: str
     worlds: Origin
@@ -96,16 +124,15 @@ class Runs(Result):
 
     def sections(self, *, in_full: bool = False) -> list[Section]:
         """The summary."""
-        return [about_runs(self.to_dict())]
+        return [_summary(self.to_dict())]
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write runs.json, runs.csv, curves.csv, curves.png and runs.html."""
-        with replacing(as_path(folder), RUNS) as scratch:
-            write_json(self.to_dict(), scratch / "runs.json")
-            write_table(self.table.reset_index(), scratch / "runs.csv")
-            write_table(self.curves.to_dataframe().reset_index(), scratch / "curves.csv")
-            self.plot().savefig(scratch / "curves.png", dpi=130)
-            self._write_page(scratch / "runs.html", _FILES)
+    def _files(self) -> dict[str, File]:
+        curves = self.curves.to_dataframe().reset_index()
+        return {
+            "runs.csv": File("the table", self.table.reset_index()),
+            "curves.csv": File("the curves, with their standard errors", curves),
+            "curves.png": File("the plot", self.plot()),
+        }
 
     def _plots(self) -> Captioned:
         bands = "Means over the runs, with bands of two standard errors."

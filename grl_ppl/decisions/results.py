@@ -1,6 +1,5 @@
 """The results of `evaluate` and `plan`."""
 
-import os
 from collections.abc import Callable, Collection
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -11,29 +10,20 @@ import pandas as pd
 import xarray as xr
 
 from grl_ppl.decisions.words import OURS, about_decision
-from grl_ppl.io.files import as_path
 from grl_ppl.io.sources import Source
 from grl_ppl.report.data import Data
-from grl_ppl.report.export import write_json, write_table
-from grl_ppl.report.folder import DECISION, replacing
 from grl_ppl.report.phrases import Section
-from grl_ppl.report.result import Captioned, Result
+from grl_ppl.report.result import Captioned, File, Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_FILES = {
-    "policy.csv": "the whole policy, for grl evaluate",
-    "values.csv": "the value of each policy",
-    "little_data.csv": "every action that rests on few observations",
-    "values.png": "the plot",
-    "decision.json": "every figure",
-}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Evaluation(Result):
     """What `evaluate` found. It prints as a summary, and shows its plot in a notebook."""
+
+    _stem = "decision"
 
     policy: xr.DataArray
     """(state, action) probabilities."""
@@ -86,8 +76,7 @@ class Evaluation(Result):
         """The summary."""
         return list(about_decision(self._data, in_full=in_full))
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write policy.csv, little_data.csv, values.csv and .png, and decision.json and .html."""
+    def _files(self) -> dict[str, File]:
         lines = [
             (state, action, probability)
             for state, row in self._data["policy"].items()
@@ -95,13 +84,13 @@ class Evaluation(Result):
             if probability
         ]
         policy = pd.DataFrame(lines, columns=["state", "action", "probability"])
-        with replacing(as_path(folder), DECISION, self._inputs) as scratch:
-            write_json(self._data, scratch / "decision.json")
-            write_table(policy, scratch / "policy.csv")
-            write_table(self.little_data, scratch / "little_data.csv")
-            write_table(self.table.reset_index(), scratch / "values.csv")
-            self.plot().savefig(scratch / "values.png", dpi=130)
-            self._write_page(scratch / "decision.html", _FILES)
+        thin = self.little_data
+        return {
+            "policy.csv": File("the whole policy, for grl evaluate", policy),
+            "values.csv": File("the value of each policy", self.table.reset_index()),
+            "little_data.csv": File("every action that rests on few observations", thin),
+            "values.png": File("the plot", self.plot()),
+        }
 
     def _plots(self) -> Captioned:
         yield (

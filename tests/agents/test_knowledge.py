@@ -160,8 +160,8 @@ def test_bayes_risk_keeps_the_posterior_when_it_resamples():
     for state in 0, 2:
         agent.advise(state, 1)
     agent.act(1)
-    assert not agent._memory.log_weight.any()
+    assert not agent._memory.kept.log_weight.any()
     weights = np.where(q[:, [0, 2]].argmax(-1) == 1, 0.9, 0.05).prod(1)
     # Copies of one model leave some 150 effective ones at least.
-    found, exact = (x - x.mean(-1, keepdims=True) for x in (np.asarray(agent._memory.q), q))
+    found, exact = (x - x.mean(-1, keepdims=True) for x in (np.asarray(agent._memory.kept.q), q))
     assert_agree((found.mean(0), found.std(0) / np.sqrt(150)), weighted_mean(exact, weights))

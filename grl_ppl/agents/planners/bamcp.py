@@ -221,13 +221,10 @@ def bamcp(
     """
     (states, actions), depth = context.problem.mdp.shape, depth or cut_off(context)
     nodes = capacity(simulations + 1)
-    require_fit(
-        f"bamcp: each step, with {simulations:,} simulations of depth {depth:,},",
-        simulations * (5e-8 * depth + 1e-7 * actions),
-        nodes * (2 + 2.5 * actions) + depth * (states * actions / 2 + 2),
-        most_seconds,
-        "Lower simulations or depth",
-    )
+    seconds = simulations * (5e-8 * depth + 1e-7 * actions)
+    numbers = nodes * (2 + 2.5 * actions) + depth * (states * actions / 2 + 2)
+    budget = {"simulations": simulations, "depth": depth}
+    require_fit("bamcp: each step", budget, (seconds, numbers), most_seconds)
     steps = 1 / max(1 - float(context.problem.mdp.discount), 1 / depth)
     c = 3 * context.reward_range * max(steps / 20, 1) if exploration is None else exploration
     tracker = context.planning_tracker

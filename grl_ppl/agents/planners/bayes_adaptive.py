@@ -90,9 +90,7 @@ class BayesAdaptiveMDP:
     def _tree(self, at: object, depth: int, most_seconds: float) -> Tree:
         depth, nothing = whole_number("depth", depth, 1), np.zeros(len(self.problem.states))
         most_seconds = between("most_seconds", most_seconds, 0, np.inf)
-        forward_search.require_room(
-            f"a search to depth {depth:,}", self.problem, depth, most_seconds
-        )
+        forward_search.require_room("a search", self.problem, depth, most_seconds)
         return forward_search.grow(Task(self._dynamics, self._located(at), nothing), depth)
 
     def q(

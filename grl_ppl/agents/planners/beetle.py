@@ -7,7 +7,7 @@ which point-based backups (alphas.py) build the polynomials Γ_s. The agent take
 
 from itertools import islice
 from random import Random
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -94,17 +94,9 @@ def _points(dynamics: Dynamics, met: list[HyperState], random: Random | None) ->
     return alphas.Points(states, counts, sparse.csr_array((shares, (point, column))))
 
 
-class _Settings(NamedTuple):
-    points: int
-    bases: int
-    sweeps: int
-    steps: int
-    leaf: str
-    project: bool
-
-
-def _solve(context: Context, settings: _Settings) -> Policy:
-    points, bases, sweeps, steps, leaf, project = settings
+def _solve(
+    context: Context, project: bool, leaf: str, steps: int, points: int, bases: int, sweeps: int
+) -> Policy:
     problem, tracker, rng = (
         context.problem,
         context.planning_tracker,
@@ -143,32 +135,31 @@ def _solve(context: Context, settings: _Settings) -> Policy:
     return Policy(problem, "beetle", xr.Dataset(tables), float(value), np.nan)
 
 
-def _cost(context: Context, settings: _Settings) -> tuple[float, float]:
+def _cost(
+    context: Context, project: bool, points: float, bases: float, sweeps: int
+) -> tuple[float, float]:
     """Rough seconds and numbers."""
-    problem, sweeps, project = context.problem, settings.sweeps, settings.project
-    points: float = settings.points + len(problem.states)
-    bases: float = min(settings.bases, points)
+    problem, tracker = context.problem, context.planning_tracker
+    points += len(problem.states)
+    bases = min(bases, points)
     if not project:
         bases = min(float(comb(max(len(problem.prior), 1) + sweeps, sweeps)), 1e50)
         nodes = forward_search.expanded_nodes(problem, sweeps)
         points = len(problem.states) * (nodes if problem.ambiguity else min(nodes, bases))
-    mdp, (components, size) = (
-        context.planning_tracker.mdp,
-        context.planning_tracker.mixture.concentration.shape,
-    )
-    states, moves, width = mdp.shape[0], branching(mdp), context.planning_tracker.width
+    mdp, (components, size) = tracker.mdp, tracker.mixture.concentration.shape
+    states, moves, width = mdp.shape[0], branching(mdp), tracker.width
     products = size * bases * (bases if project else 2)
     beliefs = points * moves + project * size * bases
     once = beliefs * (2e-9 * size + 4e-8 * components * bases) + 3e-7 * points * components * size
-    flops = (
-        points * bases * (moves * points / max(states / 3, 1) + width * (bases if project else 50))
+    per_entry = moves * points / max(states / 3, 1) + width * (bases if project else 50)
+    seconds = (
+        once + 1e-4 * points + sweeps * (5e-11 * points * bases * per_entry + 1e-4 * len(mdp.state))
     )
-    seconds = once + 1e-4 * points + sweeps * (5e-11 * flops + 1e-4 * len(mdp.state))
     each = (moves + 3 * components) * bases + 6 * components * size + points / max(states / 9, 1)
     return seconds, products + points * each
 
 
-def _follower(tracker: Tracker, policy: Policy) -> Beetle:
+def _agent(tracker: Tracker, policy: Policy) -> Beetle:
     tables, states = policy.tables, tracker.mdp.shape[0]
     state = tables["alpha_state"].to_numpy()
     place = np.arange(len(state)) - np.searchsorted(state, state)
@@ -202,14 +193,13 @@ def beetle(
 
     With `project` false, the points are all the beliefs within `sweeps` steps, and it is exact.
     """
+    tracker = context.planning_tracker
     if policy is not None:
         has_settings = any((points, bases, sweeps, steps, leaf, not project))
-        return _follower(
-            context.planning_tracker, matching(policy, "beetle", context.problem, has_settings)
-        )
+        return _agent(tracker, matching(policy, "beetle", context.problem, has_settings))
     sweeps = sweeps or min(cut_off(context), MOST_SWEEPS)
     steps = steps or min(max(context.horizon, LEAST_STEPS), MOST_STEPS)
-    settings = _Settings(points or POINTS, bases or BASES, sweeps, steps, leaf or "mean", project)
-    remedy = "Lower points, bases or sweeps" if project else "Lower sweeps, or project"
-    require_fit("beetle: solving", *_cost(context, settings), most_seconds, remedy)
-    return _follower(context.planning_tracker, _solve(context, settings))
+    sizes = {"points": points or POINTS, "bases": bases or BASES, "sweeps": sweeps}
+    budget, also = (sizes, "") if project else ({"sweeps": sweeps}, "project")
+    require_fit("beetle: solving", budget, _cost(context, project, **sizes), most_seconds, also)
+    return _agent(tracker, _solve(context, project, leaf or "mean", steps, **sizes))

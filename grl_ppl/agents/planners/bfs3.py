@@ -66,12 +66,8 @@ def bfs3(
     )
     nodes = min(actions * width * rollouts * depth, tree_size)
     visit = seconds_to_expand(actions, actions * children) + 3e-7 * actions * width
-    require_fit(
-        f"bfs3: each step, with {rollouts:,} rollouts of width {width:,} and depth {depth:,},",
-        2 * nodes * visit + seconds_to_induce(mdp, 2 * depth),
-        nodes * actions * children * NUMBERS_A_BRANCH + 10 * depth * states + width,
-        most_seconds,
-        "Lower rollouts, width or depth",
-    )
+    seconds = 2 * nodes * visit + seconds_to_induce(mdp, 2 * depth)
+    numbers = nodes * actions * children * NUMBERS_A_BRANCH + 10 * depth * states + width
     budget = {"rollouts": rollouts, "width": width, "depth": depth}
+    require_fit("bfs3: each step", budget, (seconds, numbers), most_seconds)
     return HostSearcher(context.planning_tracker, leaf, grow, budget, "upper")

@@ -57,15 +57,10 @@ def branch_and_bound(
     (states, actions), branches = mdp.shape, branching(mdp)
     nodes = min(expansions, expanded_nodes(context.problem, depth))
     weighing = branches * (1.5e-5 + 2e-8 * samples) + 3e-7 * branches * min(depth, nodes)
-    require_fit(
-        f"branch_and_bound: each step, with {expansions:,} expansions, {samples:,} samples and "
-        f"depth {depth:,},",
-        nodes * (seconds_to_expand(actions, branches) + weighing)
-        + seconds_to_induce(mdp, 5 * depth + 10, samples // 2 + 1),
-        nodes * branches * NUMBERS_A_BRANCH
-        + (samples + 2) * (4 * depth * states + 6 * len(mdp.state)),
-        most_seconds,
-        "Lower expansions, samples or depth",
-    )
+    seconds = nodes * (seconds_to_expand(actions, branches) + weighing)
+    seconds += seconds_to_induce(mdp, 5 * depth + 10, samples // 2 + 1)
+    numbers = nodes * branches * NUMBERS_A_BRANCH
+    numbers += (samples + 2) * (4 * depth * states + 6 * len(mdp.state))
     budget = {"expansions": expansions, "samples": samples, "depth": depth}
+    require_fit("branch_and_bound: each step", budget, (seconds, numbers), most_seconds)
     return HostSearcher(context.planning_tracker, leaf, grow, budget, "lower")

@@ -3,6 +3,7 @@
 Each method estimates its own cost from counts of operations and rough prices for one core.
 """
 
+from collections.abc import Mapping
 from math import ceil, log
 
 import numpy as np
@@ -23,16 +24,29 @@ def _rounded(number: float) -> str:
 
 
 def require_fit(
-    request: str, seconds: float, numbers: float, most_seconds: float, remedy: str
+    work: str,
+    budget: Mapping[str, int],
+    cost: tuple[float, float],
+    most_seconds: float,
+    also: str = "",
 ) -> None:
-    """`numbers` is the memory needed, in units of 8 bytes."""
+    """Refuse `work` whose `cost`, in seconds and in numbers of 8 bytes, is too high.
+
+    `budget` holds the options that the cost grows with, and `also` is any other remedy.
+    """
+    seconds, numbers = cost
     if seconds <= most_seconds and numbers <= MOST_NUMBERS:
         return
-    patience = ", or raise most_seconds" if numbers <= MOST_NUMBERS else ""
+    settings = ", ".join(f"{option}={size:,}" for option, size in budget.items())
+    remedies = [
+        f"Lower {' or '.join(budget)}",
+        also,
+        "raise most_seconds" * (numbers <= MOST_NUMBERS),
+    ]
     raise InputError(
-        f"{request} would take about {_rounded(seconds)} seconds and {_rounded(8e-9 * numbers)} "
-        f"GB, and the limits are {most_seconds:g} seconds and {8e-9 * MOST_NUMBERS:g} GB. "
-        f"{remedy}{patience}."
+        f"{work}, with {settings}, would take about {_rounded(seconds)} seconds and "
+        f"{_rounded(8e-9 * numbers)} GB, and the limits are {most_seconds:g} seconds and "
+        f"{8e-9 * MOST_NUMBERS:g} GB. {', or '.join(filter(None, remedies))}."
     )
 
 

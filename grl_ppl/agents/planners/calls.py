@@ -21,21 +21,30 @@ from grl_ppl.model.counts import CountsLike
 from grl_ppl.model.problem import Problem
 from grl_ppl.options import one_of
 from grl_ppl.progress import progress
+from grl_ppl.report.data import Data
+from grl_ppl.report.phrases import Section, counted
+from grl_ppl.report.result import Tabular
 
 SEARCHES = "forward_search", "sparse_sampling", "hmdp", "bfs3", "branch_and_bound", "bamcp"
 SOLVERS = "beetle", "controller"
 
 
 @dataclass(frozen=True, repr=False)
-class Decision:
-    """What a search found."""
+class Decision(Tabular):
+    """What a search found. It prints as its table."""
 
-    table: pd.DataFrame
-    """By available action: `q`, which is NaN if it was never tried, and any `lower` and `upper`."""
+    _stem = "search"
+
+    _table: pd.DataFrame
     nodes: int
     """In the tree."""
     notes: tuple[str, ...] = ()
     """What these values might be mistaken for, in sentences."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By available action: `q`, NaN if it was never tried, and any `lower` and `upper`."""
+        return self._table
 
     @property
     def action(self) -> str:
@@ -47,8 +56,13 @@ class Decision:
         """Its score."""
         return float(self.table["q"].max())
 
-    def __repr__(self) -> str:
-        return "\n".join([str(self.table), f"{self.nodes:,} nodes", *self.notes])
+    @property
+    def details(self) -> Data:
+        """The figures that are not in the table."""
+        return {name: getattr(self, name) for name in ("action", "value", "nodes", "notes")}
+
+    def _heading(self) -> Section:
+        return Section(f"A search of {counted(self.nodes, 'node')}", list(self.notes))
 
 
 def _recipe(

@@ -173,10 +173,10 @@ def controller(
         numbers = 6 * (size**2 + len(mdp.state) * nodes**2) + 3 * min(size, 16) ** 3
         steps = iterations + 2 * HELD_OUT_DRAWS / samples
         seconds = steps * (3e-4 + starts * samples * (2e-9 * numbers + 3e-11 * size**3))
-        remedy = "Lower nodes, iterations, samples or starts"
+        budget = {"nodes": nodes, "iterations": iterations, "samples": samples, "starts": starts}
         require_fit(
-            "controller: solving", seconds, starts * samples * numbers, most_seconds, remedy
+            "controller: solving", budget, (seconds, starts * samples * numbers), most_seconds
         )
-        policy = _solve(context, nodes, iterations, samples, starts)
+        policy = _solve(context, **budget)
     automaton = Automaton(policy.tables["choice"].to_numpy(), policy.tables["update"].to_numpy())
     return Controller(mdp, automaton, policy=policy)

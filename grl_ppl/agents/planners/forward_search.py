@@ -61,12 +61,12 @@ def expanded_nodes(problem: Problem, depth: int) -> float:
     return sum(sizes) + sizes[-1] * (depth - len(sizes))
 
 
-def require_room(request: str, problem: Problem, depth: int, most_seconds: float) -> None:
+def require_room(work: str, problem: Problem, depth: int, most_seconds: float) -> None:
     """Refuse a whole tree that would not fit."""
     nodes, branches = expanded_nodes(problem, depth), branching(problem.mdp)
     seconds = nodes * seconds_to_expand(problem.mdp.shape[1], branches)
     numbers = nodes * branches * NUMBERS_A_BRANCH
-    require_fit(request, seconds, numbers, most_seconds, "Lower depth, or use bamcp")
+    require_fit(work, {"depth": depth}, (seconds, numbers), most_seconds, "use bamcp")
 
 
 def forward_search(
@@ -82,5 +82,5 @@ def forward_search(
         totals = accumulate(islice(level_sizes(problem), cut_off(context)))
         most = DEFAULT_BRANCHES / branching(problem.mdp)
         depth = max(sum(nodes <= most for nodes in totals), 1)
-    require_room(f"forward_search: each step, at depth {depth:,},", problem, depth, most_seconds)
+    require_room("forward_search: each step", problem, depth, most_seconds)
     return HostSearcher(context.planning_tracker, leaf, grow, {"depth": depth})

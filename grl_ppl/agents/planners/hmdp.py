@@ -74,11 +74,8 @@ def hmdp(
     """`leaf` values the fringe."""
     actions, width = context.problem.mdp.shape[1], context.problem.mdp.widest
     pairs = min(actions + paths * depth, actions * expanded_nodes(context.problem, depth))
-    require_fit(
-        f"hmdp: each step, with {paths:,} paths of depth {depth:,},",
-        paths * depth * (3e-6 + 1e-7 * width) + pairs * 2 * seconds_to_expand(1, width),
-        pairs * width * NUMBERS_A_BRANCH,
-        most_seconds,
-        "Lower paths or depth",
-    )
-    return HostSearcher(context.planning_tracker, leaf, grow, {"paths": paths, "depth": depth})
+    seconds = paths * depth * (3e-6 + 1e-7 * width) + pairs * 2 * seconds_to_expand(1, width)
+    numbers = pairs * width * NUMBERS_A_BRANCH
+    budget = {"paths": paths, "depth": depth}
+    require_fit("hmdp: each step", budget, (seconds, numbers), most_seconds)
+    return HostSearcher(context.planning_tracker, leaf, grow, budget)

@@ -62,13 +62,8 @@ def sparse_sampling(
     """Each descent adds at most one node."""
     mdp, reached = context.problem.mdp, min(depth, descents)
     visit = 6e-5 + 5e-8 * len(context.problem.prior) + seconds_to_induce(mdp, depth - reached / 2)
-    require_fit(
-        f"sparse_sampling: each step, with {descents:,} descents of depth {depth:,},",
-        descents * (reached + 1) * visit,
-        descents * (NUMBERS_A_BRANCH + 10 * mdp.widest) + depth * mdp.available.size,
-        most_seconds,
-        "Lower descents or depth",
-    )
-    return HostSearcher(
-        context.planning_tracker, leaf, grow, {"descents": descents, "depth": depth}
-    )
+    seconds = descents * (reached + 1) * visit
+    numbers = descents * (NUMBERS_A_BRANCH + 10 * mdp.widest) + depth * mdp.available.size
+    budget = {"descents": descents, "depth": depth}
+    require_fit("sparse_sampling: each step", budget, (seconds, numbers), most_seconds)
+    return HostSearcher(context.planning_tracker, leaf, grow, budget)

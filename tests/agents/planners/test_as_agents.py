@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import time
@@ -46,6 +47,15 @@ def test_search_is_forward_search_in_double_precision(tangle):
     assert (found.action, list(found.table)) == (exact.idxmax(), ["q"])
     bounded = search(tangle, "branch_and_bound:depth=3,expansions=2,samples=0,leaf=zero", "b").table
     assert ((bounded["lower"] <= exact + 1e-12) & (exact <= bounded["upper"] + 1e-12)).all()
+
+
+def test_a_decision_prints_and_saves_like_any_result(tangle, tmp_path):
+    found = search(tangle, "forward_search:depth=3", "b", leaf="zero")
+    assert f"{found.nodes} nodes" in repr(found)
+    found.save(tmp_path)
+    saved = json.loads((tmp_path / "search.json").read_text(encoding="utf-8"))
+    assert (saved["action"], saved["value"]) == (found.action, found.value)
+    assert [row["action"] for row in saved["table"]] == ["x", "y"]
 
 
 def test_one_step_on_the_mean_models_values_is_the_mean_model(tangle):
