@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from io import BytesIO
-from itertools import chain, zip_longest
+from itertools import chain, cycle, zip_longest
 from typing import Any
 
 import matplotlib as mpl
@@ -171,6 +171,21 @@ def band(axes: Axes, curves: xr.Dataset, name: str, colour: str, **line: Any) ->
     steps, mean, error = (curves[key].to_numpy() for key in ("step", name, f"{name}_se"))
     axes.plot(steps, mean, color=colour, marker="o" if len(steps) == 1 else "", **line)
     axes.fill_between(steps, mean - 2 * error, mean + 2 * error, color=colour, alpha=0.18, lw=0)
+
+
+@styled()
+def learning_curves(curves: xr.Dataset, xlabel: str, **ylabels: str) -> Figure:
+    """A panel for each mean named, from `curves.over_runs`, with a band for each learner."""
+    figure = blank((3 + 2.5 * len(ylabels), 3.2))
+    (learner,) = set(curves.dims) - {"step"}
+    labels = legend_labels(curves[learner].to_numpy())
+    for panel, (name, ylabel) in enumerate(ylabels.items(), 1):
+        axes = figure.add_subplot(1, len(ylabels), panel, xlabel=xlabel, ylabel=ylabel)
+        for i, (label, (colour, dashes)) in enumerate(zip(labels, cycle(LINES))):
+            band(axes, curves.isel({learner: i}), name, colour, ls=dashes, label=label)
+        axes.locator_params("x", nbins=6, integer=True)
+    legend_above(figure, axes)
+    return figure
 
 
 def shared_bins(*samples: Floats) -> Floats:

@@ -90,8 +90,9 @@ class Gaussian(_Family):
 
     def update(self, prior: Self, at: Any, pulls: Array, total: Array) -> None:
         """Make the arms `at` the posterior of `prior`, in place."""
-        before = prior.mean[at], prior.sd[at], prior.noise[at]
-        self.mean[at], self.sd[at] = normal_update(*before, pulls, total)
+        self.mean[at], self.sd[at] = normal_update(
+            prior.mean[at], prior.sd[at], prior.noise[at], pulls, total
+        )
 
     def draw(self, rng: np.random.Generator) -> Array:
         """A mean reward for each arm."""
@@ -125,10 +126,11 @@ class History:
         self.belief: Arms = self.prior.map(np.copy)
         self.pulls = np.zeros(self.belief.shape)
         self.totals = np.zeros(self.belief.shape)
+        self.runs = runs
         self.steps = 0
         """The pulls of each run, over all its arms."""
 
-    def add(self, at: Any, total: Array, pulls: Array = 1) -> None:
+    def add(self, at: Any, total: Array, pulls: Array = 1.0) -> None:
         """Count rewards of the arms `at`. The caller advances `steps`."""
         self.pulls[at] = pulls = self.pulls[at] + pulls
         self.totals[at] = total = self.totals[at] + total

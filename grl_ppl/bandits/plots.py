@@ -1,29 +1,15 @@
-"""The arms' posteriors over time, and regret."""
+"""The arms' posteriors over time."""
 
 from collections.abc import Mapping
 from textwrap import fill
 
 import numpy as np
-import xarray as xr
 from matplotlib.figure import Figure
 
 from grl_ppl.arrays import Floats
 from grl_ppl.bandits.arms import Bernoulli
 from grl_ppl.bandits.opinion import Marginals
-from grl_ppl.figures import (
-    BLUE,
-    GREEN,
-    GREY,
-    ORANGE,
-    PALE,
-    band,
-    blank,
-    legend_above,
-    shortened,
-    styled,
-)
-
-_COLOURS = {"thompson": BLUE, "bayes_ucb": ORANGE, "ucb1": GREY, "gittins": GREEN}
+from grl_ppl.figures import BLUE, PALE, blank, shortened, styled
 
 
 def plot_posteriors(
@@ -59,15 +45,4 @@ def plot_posteriors(
             axes.set_ylabel(label, rotation=0, ha="right", va="center")
         figure.supxlabel("mean reward", size=9)
         figure.supylabel("posterior density, by arm", size=9)
-    return figure
-
-
-def plot_regret(curves: xr.Dataset) -> Figure:
-    """A curve and a band for each policy."""
-    with styled():
-        figure = blank((5.5, 3.3))
-        axes = figure.add_subplot(xlabel="pulls", ylabel="regret, ± 2 standard errors")
-        for name in curves["policy"].to_numpy():
-            band(axes, curves.sel(policy=name), "regret", _COLOURS[name], label=name)
-        legend_above(figure, axes)
     return figure

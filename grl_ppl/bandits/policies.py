@@ -12,6 +12,7 @@ After n pulls in all, n_a of them of arm a:
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import log
 
 import numpy as np
 
@@ -32,7 +33,7 @@ nothing that changes a choice, so it is never saved. `weights` are an opinion's;
 def ucb1(history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
     """Upper confidence bounds, which use no prior. Each arm is pulled once first."""
     pulls = np.maximum(history.pulls, 1)
-    bonus = 2 * history.belief.noise * np.sqrt(2 * np.log(max(history.steps, 1)) / pulls)
+    bonus = 2 * history.belief.noise * np.sqrt(2 * log(max(history.steps, 1)) / pulls)
     return np.where(history.pulls > 0, history.totals / pulls + bonus, np.inf)
 
 
@@ -48,7 +49,7 @@ class BayesUCB:
         belief, tail = history.belief, 1 / (history.steps + 2)
         if self.weights is not None:
             return tilted_isf(belief, self.weights, tail)
-        if can_prune(belief, allowed):
+        if history.runs and can_prune(belief, allowed):
             self.pruned = self.pruned or PrunedQuantiles(belief.shape[1])
             return self.pruned.scores(belief, history, tail)
         return belief.isf(tail)
@@ -61,7 +62,9 @@ def thompson(
     belief = history.belief
     if weights is not None:
         return tilted_draw(belief, weights, rng)
-    return pruned_draws(belief, rng) if can_prune(belief, allowed) else belief.draw(rng)
+    if history.runs and can_prune(belief, allowed):
+        return pruned_draws(belief, rng)
+    return belief.draw(rng)
 
 
 def gittins(

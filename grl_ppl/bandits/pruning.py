@@ -15,8 +15,8 @@ LEAST_RUNS = 100
 
 
 def can_prune(belief: Arms, allowed: Array | None) -> TypeGuard[Bernoulli]:
-    """Whether there are enough runs to pay for the bookkeeping, and every arm is allowed."""
-    if allowed is not None or not isinstance(belief, Bernoulli) or belief.alpha.ndim == 1:
+    """Whether a belief (K, R) has enough runs to repay the bookkeeping, and no arm is masked."""
+    if allowed is not None or not isinstance(belief, Bernoulli):
         return False
     return bool(belief.alpha.shape[0] > 1 and belief.alpha.shape[1] >= LEAST_RUNS)
 

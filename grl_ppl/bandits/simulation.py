@@ -55,9 +55,9 @@ class Simulation(Tabular):
 
     def plot(self) -> "Figure":
         """Regret against time, with bands of two standard errors."""
-        from grl_ppl.bandits.plots import plot_regret  # Matplotlib is slow to import.
+        from grl_ppl.figures import learning_curves  # Matplotlib is slow to import.
 
-        return plot_regret(self.curves)
+        return learning_curves(self.curves, "pulls", regret="regret, ± 2 standard errors")
 
     @property
     def details(self) -> Data:

@@ -43,10 +43,8 @@ class Identity:
 
 @partial(jax.jit, static_argnums=0)
 def _other_points(subject: Subject, data: Box, key: Array) -> tuple[Values, Values]:
-    def both(key: Array) -> tuple[Values, Values]:
-        return subject.prior_draw(data, key), subject.arbitrary_point(data, key)
-
-    points: tuple[Values, Values] = jax.lax.map(both, jax.random.split(key, POINTS))
+    keys = jax.random.split(key, POINTS)
+    points: tuple[Values, Values] = jax.lax.map(partial(subject.test_points, data), keys)
     return points
 
 

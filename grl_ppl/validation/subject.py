@@ -89,19 +89,17 @@ class Subject:
         """The log density of each site, latent or observed."""
         return _log_terms(self.model, data, values)
 
-    def prior_draw(self, data: Box, key: Array) -> Values:
-        """One draw of the latent sites."""
-        return {name: site["value"] for name, site in _latent(self.model, data, key).items()}
-
-    def arbitrary_point(self, data: Box, key: Array) -> Values:
-        """A point well inside the support, wherever the prior's mass is."""
-        point = {}
-        for name, site in _latent(self.model, data, key).items():
-            key, own = jax.random.split(key)
-            transform = biject_to(site["fn"].support)
-            shape = transform.inverse_shape(jnp.shape(site["value"]))
-            point[name] = transform(jax.random.uniform(own, shape, minval=-1, maxval=1))
-        return point
+    def test_points(self, data: Box, key: Array) -> tuple[Values, Values]:
+        """A draw of the prior; and a point well inside the support, wherever its mass is."""
+        drawn, interior = {}, {}
+        for name, site in _trace(self.model, data, key).items():
+            if not site["is_observed"]:
+                key, own = jax.random.split(key)
+                transform = biject_to(site["fn"].support)
+                shape = transform.inverse_shape(jnp.shape(site["value"]))
+                drawn[name] = site["value"]
+                interior[name] = transform(jax.random.uniform(own, shape, minval=-1, maxval=1))
+        return drawn, interior
 
 
 def _trace(model: Callable[[Any], Any], data: Box, key: Array) -> dict[str, Any]:
@@ -109,10 +107,6 @@ def _trace(model: Callable[[Any], Any], data: Box, key: Array) -> dict[str, Any]
     drawing = handlers.substitute(handlers.seed(model, key), substitute_fn=init_to_sample)
     trace = handlers.trace(drawing).get_trace(data.content)
     return {name: site for name, site in trace.items() if site["type"] == "sample"}
-
-
-def _latent(model: Callable[[Any], Any], data: Box, key: Array) -> dict[str, Any]:
-    return {n: site for n, site in _trace(model, data, key).items() if not site["is_observed"]}
 
 
 def _log_terms(model: Callable[[Any], Any], data: Box, values: Values) -> Array:

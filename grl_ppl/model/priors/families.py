@@ -32,8 +32,8 @@ def normal_update(
 ) -> tuple[Array, Array]:
     """The posterior mean and sd of ρ ~ N(mean, sd²), after n N(ρ, noise²) rewards of this total."""
     ratio = (sd / noise) ** 2
-    shrinkage = 1 / (1 + n * ratio)
-    return mean + ratio * shrinkage * (total - n * mean), sd * shrinkage**0.5
+    precision = 1.0 + n * ratio  # In units of the prior's.
+    return mean + ratio / precision * (total - n * mean), sd / precision**0.5
 
 
 class Tally(NamedTuple):
