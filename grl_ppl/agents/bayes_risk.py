@@ -24,7 +24,7 @@ from grl_ppl.options import Count, NonNegative, between
 
 MOVES = 6
 SHARE = 0.3
-"""Of the blocks, in one move."""
+"""The share of a model's blocks that one Metropolis move draws afresh."""
 
 
 class _Particle(NamedTuple):

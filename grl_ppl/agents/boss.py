@@ -51,18 +51,18 @@ class Boss(Replanner):
         return _Kept(first_guess(mdp), jnp.zeros(mdp.shape, int), jnp.array(True))
 
     def due(self, memory: Memory, epoch: Epoch) -> Array:
-        """When a pair has just become known."""
+        """Whether a pair with an unknown row or reward has just been tried B times."""
         return memory.kept.stale
 
     def plan(self, seen: Statistics, kept: _Kept, key: Array) -> tuple[Array, _Kept]:
-        """Draw and merge."""
+        """Draw K models from the posterior, and solve the MDP that merges them."""
         tracker, keys = self.tracker, jax.random.split(key, self.samples)
         models = jax.lax.map(lambda key: tracker.model(*tracker.draw_world(seen, key)), keys)
         solved = merged(tracker.mdp, models, kept.optimum)
         return solved.q, _Kept(solved, kept.tries, jnp.array(False))
 
     def learn(self, memory: Memory, step: Step) -> Memory:
-        """Also count the try."""
+        """Update the posterior, and count the pair's tries."""
         kept, pair = memory.kept, (step.state, step.action)
         tries = kept.tries.at[pair].add(1)
         unknown = self.tracker.pair_row[pair] != KNOWN

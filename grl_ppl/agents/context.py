@@ -16,7 +16,7 @@ from grl_ppl.model.problem import Problem, require_problem
 from grl_ppl.options import whole_number
 
 MOST_NUMBERS = 5 * 10**8
-"""That one agent, or all its runs, may hold: 4 GB."""
+"""The most numbers that one agent, or all its runs, may hold: 4 GB."""
 
 
 def require_memory(option: str, numbers: float) -> None:

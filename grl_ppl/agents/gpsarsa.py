@@ -23,7 +23,7 @@ def as_vector(state: Array) -> Array:
 
 
 def with_vectors(step: Step) -> Step:
-    """The same for a step."""
+    """A step, with its states as vectors."""
     return step._replace(state=as_vector(step.state), next_state=as_vector(step.next_state))
 
 

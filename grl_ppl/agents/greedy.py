@@ -10,7 +10,7 @@ from grl_ppl.options import Count
 
 
 class Greedy(Replanner):
-    """A subclass adds a bonus to the rewards."""
+    """Certainty equivalence. A subclass may add an exploration bonus to the rewards."""
 
     def bonus(self, seen: Statistics) -> Array:
         """(S, A) what is added to the expected rewards."""

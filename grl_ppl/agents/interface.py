@@ -64,7 +64,7 @@ class ActiveLearner(Algorithm):
     """An agent that may ask an expert for the best action before it acts."""
 
     cost: Array
-    """Of one question, in units of reward."""
+    """The cost of one question, in units of reward."""
 
     @abstractmethod
     def query(self, memory: Any, epoch: Epoch) -> tuple[Array, Any]:

@@ -19,7 +19,7 @@ MOST_STATES_IN_LOCKSTEP = 70
 
 
 class Memory(NamedTuple):
-    """Of one run of a model-based agent."""
+    """What a model-based agent carries from one step of a run to the next."""
 
     seen: Statistics
     kept: Any = None
@@ -56,7 +56,7 @@ class Replanner(ModelBased):
 
     @abstractmethod
     def plan(self, seen: Statistics, kept: Any, key: Array) -> tuple[Array, Any]:
-        """Scores (S, A), and what to keep."""
+        """A score (S, A) for each action, and what the next plan should be given as `kept`."""
 
     def first_kept(self, key: Array) -> Any:
         """By default a solution, from which the next search starts."""

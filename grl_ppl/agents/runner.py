@@ -19,7 +19,7 @@ STRIDE = 250
 QUESTION, REWARD = 2**31, 2**31 + 1
 """Folded into a step's key. An agent's own numbers stay far below these."""
 MOST_POINTS = 1000
-"""On a curve."""
+"""The most steps at which a curve is recorded."""
 EDGES_IN_A_BATCH, MOST_IN_A_BATCH = 2**17, 64
 
 

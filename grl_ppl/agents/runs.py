@@ -92,7 +92,7 @@ class Runs(Result):
 
     @property
     def table(self) -> pd.DataFrame:
-        """The curves' ends, by agent."""
+        """Each agent's total reward and regret at the last step."""
         return self.curves.isel(step=-1, drop=True).to_dataframe()
 
     def plot(self) -> "Figure":

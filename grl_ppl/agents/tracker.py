@@ -123,7 +123,7 @@ class Tracker:
         return first + ((edges < end) & (mdp.next_state[edges] < next_state)).sum()
 
     def after(self, seen: Statistics, step: Step) -> Statistics:
-        """After a transition and its reward."""
+        """The statistics after a transition and its reward."""
         seen = self.observe(seen, step.state, step.action, step.next_state)
         if not (self.rewards and seen.rewards):
             return seen

@@ -39,7 +39,7 @@ class Vpi(Replanner):
     samples: int = field(metadata=STATIC)
 
     def plan(self, seen: Statistics, kept: Optimum, key: Array) -> tuple[Array, Optimum]:
-        """Score by mean plus gain."""
+        """Score each action by its mean Q* plus the value of perfect information about it."""
 
         def sample(guess: Optimum, key: Array) -> tuple[Optimum, Array]:
             solved = solve_draw(self.tracker, seen, guess, key)

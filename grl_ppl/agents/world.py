@@ -22,7 +22,7 @@ from grl_ppl.sampling.draws import draw_until_healthy, pooled
 Origin = Literal["auto", "truth", "prior"]
 
 SPACING = 10
-"""Between the sampler's draws, so that the runs' worlds are independent."""
+"""The thinning of the sampler's draws, so that the runs' worlds are independent."""
 
 
 @jax.tree_util.register_dataclass

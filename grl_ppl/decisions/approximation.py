@@ -46,7 +46,7 @@ def _row_moments(draws: Draws, chains: slice) -> tuple[Floats, Floats]:
 
 
 def approximate(draws: Draws, chains: slice, policy: Floats) -> Approximation | None:
-    """None where X is too large to form."""
+    """The expansion for a policy (S, A); None where X is too large to form."""
     problem, size = draws.problem, len(policy)
     if size > MOST_STATES_TO_FACTORISE:
         return None

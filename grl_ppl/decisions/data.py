@@ -62,7 +62,7 @@ def evaluation_data(
     thin: pd.DataFrame,
     tail: float,
 ) -> Data:
-    """What is said of any policy."""
+    """The figures that `evaluate` and `plan` both report."""
     draws, regret, health = evaluator.draws, evaluator.regret(assessed), health_of(evaluator.draws)
     approximation = approximate(draws, evaluator.chains, assessed.policy)
     return {

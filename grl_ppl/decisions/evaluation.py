@@ -31,7 +31,7 @@ class ScalarPosterior:
     """Whether the process may almost never end, so that the mean may not exist."""
 
     def quantile(self, level: float) -> float:
-        """At a level from 0 to 1."""
+        """The posterior quantile at a level from 0 to 1."""
         if self.normal:
             return float(self.normal[0] + self.normal[1] * special.ndtri(level))
         return float(np.quantile(self.draws, level))
@@ -77,7 +77,7 @@ class Assessment(NamedTuple):
 
 
 def _difference(first: Floats, second: Floats) -> Floats:
-    """With ties at exactly 0."""
+    """`first` - `second`, and exactly 0 where they differ only by rounding."""
     size = np.abs(first) + np.median(np.abs(first))
     return np.where(np.abs(first - second) <= TIE * size, 0, first - second)
 

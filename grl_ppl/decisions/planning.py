@@ -18,7 +18,7 @@ from grl_ppl.decisions.scenarios import Scenarios, effort, endless
 EFFORT_OF_AN_ASCENT = 10**9
 LEAST_TRIALS, MOST_TRIALS = 20, 300
 SHARES = 0, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1
-"""Of a cautious policy, in its mixes with the best mean policy."""
+"""The weights tried on a cautious policy, in its mixes with the best mean policy."""
 
 
 class Choice(NamedTuple):

@@ -59,7 +59,7 @@ class Evaluation(Result):
 
     @property
     def frontier(self) -> pd.DataFrame:
-        """Only a plan has one."""
+        """Empty. Only a `Plan` has a frontier between the best mean and the best tail."""
         return pd.DataFrame()
 
     def plot(self) -> "Figure":

@@ -10,7 +10,7 @@ from grl_ppl.model.counts import Counts
 from grl_ppl.model.priors.families import Linear
 
 FEW = 10
-"""Observations."""
+"""A pair with fewer observations than this rests on little data."""
 TAKEN = 0.01
 """An action that is rarer than this in its state is not counted."""
 

@@ -22,7 +22,7 @@ MOST_DENSE_STATES = 40
 MOST_MOVES = 1e8
 """A chain that can change state more often than this before it ends loses too many digits."""
 FEW_EDGES = 6
-"""In a state. Such chains mix slowly and factorise cheaply, so iterating would not pay."""
+"""Chains with fewer edges a state mix slowly and factorise cheaply, so iterating would not pay."""
 
 _carefully = jax.jit(linear.directly, static_argnames="slow")
 

@@ -23,7 +23,7 @@ from grl_ppl.mdp.layout import KNOWN, Layout
 
 
 class Alphas(NamedTuple):
-    """Γ_s."""
+    """Γ_s: the n polynomials of one state, in the coordinates of a basis."""
 
     coordinates: Floats
     """(n, m)"""
@@ -55,7 +55,7 @@ class _Successor(NamedTuple):
 def _successors(
     mdp: Layout, basis: Basis, state: int, points: Points
 ) -> dict[int, list[_Successor]]:
-    """By action."""
+    """For each action of a state, its successors as seen from the state's points."""
     shares = points.shares[points.state == state]
     used = np.unique(shares.indices)
     shares = shares[:, used]  # type: ignore[index]

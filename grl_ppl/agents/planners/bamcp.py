@@ -53,7 +53,7 @@ class _Histories(NamedTuple):
 
     @property
     def actions(self) -> int:
-        """A."""
+        """The number of actions."""
         return len(self.tries) // len(self.visits)
 
     def choose(self, node: Array, available: Array, c: Array, u: Array) -> Array:
@@ -121,7 +121,7 @@ class Bamcp(Searcher):
     nodes: int = field(metadata=STATIC)
 
     def start(self, key: Array) -> Memory:
-        """With full urns."""
+        """Nothing seen, so the urns hold the prior's concentrations."""
         return super().start(key)._replace(cache=jnp.asarray(self.urns.prior))
 
     def learn(self, memory: Memory, step: Step) -> Memory:
@@ -132,7 +132,7 @@ class Bamcp(Searcher):
         return memory._replace(cache=sums)
 
     def search(self, memory: Memory, state: Array, key: Array) -> RootValues:
-        """Q at the root."""
+        """The mean simulated return of each of the root's actions."""
         mdp = self.tracker.mdp
         anything = mdp.available / jnp.maximum(mdp.available.sum(1, keepdims=True), 1)
         greedy = greedy_policy(memory.kept.q, mdp.available)

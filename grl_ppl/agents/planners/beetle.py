@@ -33,7 +33,7 @@ from grl_ppl.progress import progress
 
 POINTS, BASES = 2000, 200
 MOST_SWEEPS, LEAST_STEPS, MOST_STEPS = 100, 10, 50
-"""By default."""
+"""Limits on the default `sweeps` and `steps`."""
 
 
 class Beetle(OfflineAgent, ModelBased):
@@ -138,7 +138,7 @@ def _solve(
 def _cost(
     context: Context, project: bool, points: float, bases: float, sweeps: int
 ) -> tuple[float, float]:
-    """Rough seconds and numbers."""
+    """The rough cost of solving: in seconds, and in numbers held in memory."""
     problem, tracker = context.problem, context.planning_tracker
     points += len(problem.states)
     bases = min(bases, points)

@@ -25,7 +25,7 @@ def expand(tree: Tree, node: Node, width: int) -> None:
 
 
 def rollout(tree: Tree, node: Node, width: int) -> None:
-    """Down to a node whose value is known."""
+    """Descend to a node whose bounds meet, expanding on the way, and back the bounds up."""
     path = []
     while node.gap > 0:
         if not node.branches:

@@ -34,7 +34,7 @@ def narrow(tree: Tree, expansions: int) -> Tree:
 
 
 def grow(task: Task, expansions: int, samples: int, depth: int) -> Tree:
-    """With no samples, the bounds are certain."""
+    """Search under bounds from `samples` models or, with none, under the certain ones."""
     if samples:
         draws = task.dynamics.mixture.log_draws(np.random.default_rng(task.seed), samples)
         bounds = sampled(task.dynamics, task.leaf, depth, draws)

@@ -57,7 +57,7 @@ def cut_off(context: Context) -> int:
 
 
 def padded(array: Array, *axes: int, fill: int = 0) -> Array:
-    """Filled up to its capacity along some axes."""
+    """`array`, padded along some axes to the next power of two."""
     gaps = [(0, capacity(n) - n if axis in axes else 0) for axis, n in enumerate(array.shape)]
     return np.pad(array, gaps, constant_values=fill)
 

@@ -37,7 +37,7 @@ class Decision(Tabular):
 
     _table: pd.DataFrame
     nodes: int
-    """In the tree."""
+    """The number of nodes in the tree."""
     notes: tuple[str, ...] = ()
     """What these values might be mistaken for, in sentences."""
 

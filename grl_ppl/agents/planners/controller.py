@@ -52,7 +52,7 @@ def _transitions(mdp: Layout) -> Array:
 
 
 def softmaxes(mdp: Layout, logits: Automaton) -> Automaton:
-    """The probabilities."""
+    """The controller's probabilities, from their logits."""
     available = mdp.available[:, None]
     choice = available * jax.nn.softmax(jnp.where(available, logits.choice, -1e30))
     first = jnp.searchsorted(_transitions(mdp), _transitions(mdp))

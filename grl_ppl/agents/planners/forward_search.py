@@ -27,7 +27,7 @@ MOST_LEVELS = 500
 
 
 def grow(task: Task, depth: int) -> Tree:
-    """The whole tree."""
+    """Expand every hyper-state within `depth` steps, and solve by backward induction."""
     tree = Tree(task, depth)
     waiting = [tree.root]
     while waiting:
@@ -56,7 +56,7 @@ def level_sizes(problem: Problem) -> Iterator[float]:
 
 
 def expanded_nodes(problem: Problem, depth: int) -> float:
-    """At most how many a whole tree has."""
+    """An upper bound on the nodes that a whole tree of this depth expands."""
     sizes = list(islice(level_sizes(problem), depth))
     return sum(sizes) + sizes[-1] * (depth - len(sizes))
 

@@ -71,7 +71,7 @@ def hmdp(
     leaf: Heuristic = "learned",
     most_seconds: Positive = SECONDS_TO_DECIDE,
 ) -> Algorithm:
-    """`leaf` values the fringe."""
+    """Sample `paths` paths of `depth` steps. `leaf` gives the values on the fringe."""
     actions, width = context.problem.mdp.shape[1], context.problem.mdp.widest
     pairs = min(actions + paths * depth, actions * expanded_nodes(context.problem, depth))
     seconds = paths * depth * (3e-6 + 1e-7 * width) + pairs * 2 * seconds_to_expand(1, width)

@@ -47,7 +47,7 @@ class HostSearcher(Searcher):
     """`value` if the tree's lower and upper values are one estimate."""
 
     def search(self, memory: Memory, state: Array, key: Array) -> RootValues:
-        """From the present belief."""
+        """Grow a tree from the present posterior, and read the values of its root."""
         grow, actions = self.grow, self.tracker.mdp.shape[1]
 
         def on_host(belief: Any, state: Array, leaf: Floats, seed: Array, budget: Any) -> Floats:

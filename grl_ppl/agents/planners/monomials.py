@@ -27,7 +27,7 @@ class _Factors(NamedTuple):
 
     @classmethod
     def of(cls, exponents: Ints) -> Self:
-        """For (terms, n) exponents."""
+        """The factors of terms with these exponents (terms, n)."""
         highest = exponents.max(0, initial=0)
         index, r = np.nonzero(highest[:, None] > np.arange(highest.max()))
         return cls(index, r, (exponents[:, index] > r).T * 1.0)
@@ -52,7 +52,7 @@ class Monomials(NamedTuple):
 
     @classmethod
     def of(cls, tracker: Tracker, exponents: Ints) -> Self:
-        """From (m, D)."""
+        """The monomials with these exponents (m, D)."""
         rows, blocks = tracker.mixture.rows, tracker.mixture.blocks
         block_of = np.zeros_like(rows.index) if tracker.single else blocks.index[rows.index]
         monomial, entry = np.nonzero(exponents)

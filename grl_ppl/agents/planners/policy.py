@@ -52,7 +52,7 @@ Saved = Path | Policy
 
 
 class OfflineAgent(Algorithm):
-    """An agent that follows such a policy."""
+    """An agent that follows a `Policy` that was solved offline."""
 
     policy: Policy | None = field(default=None, kw_only=True, compare=False)
     """Left behind when the agent passes into compiled code."""
