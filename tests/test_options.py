@@ -54,7 +54,7 @@ def test_every_spelling_gives_the_same_plain_value(name, spellings, meant):
     ("name", "values", "remedy"),
     [
         ("depth", [0, 1.5, True, "many", "inf", 10**400, [1], np.ones(2, int)], "a whole number"),
-        ("epsilon", [-1, "nan", None, True, 10**400, 1j, np.ones(2)], "a number from 0 to 1"),
+        ("epsilon", [-1, "nan", None, True, 10**400, 1j, np.ones(2)], "number from 0 to 1"),
         ("exact", [2, "perhaps", None], "true or false"),
         ("leaf", ["maen", 0, ["mean"]], "Use one of: mean, zero"),
         ("file", [3], "Give a Path"),
@@ -72,7 +72,7 @@ def test_a_refusal_names_the_option_and_a_remedy(name, values, remedy):
     ("call", "message"),
     [
         (lambda: positive("sd", 0), "sd is 0. Give a number above 0."),
-        (lambda: positive("sd", np.inf), "sd is inf"),
+        (lambda: positive("sd", np.inf), "sd is inf. Give a finite number"),
         (lambda: between("error", 0.5, 0, 0.5, closed=False), "above 0 and below 0.5"),
         (lambda: whole_number("draws", 2.0, 1), "draws is 2.0. Give a whole number of at least 1"),
         (lambda: each(positive, "width", np.array([1, np.nan])), "width is nan"),
