@@ -14,7 +14,7 @@ or, where options are collected by name or arrive as text, attach it to an annot
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
-from math import inf, isfinite
+from math import inf
 from numbers import Real
 from pathlib import Path
 from types import NoneType, UnionType
@@ -43,7 +43,7 @@ def between(
         wanted = f"from {least:g} to {most:g}" if most < inf else f"of at least {least:g}"
     else:
         wanted = f"above {least:g}" + (f" and below {most:g}" if most < inf else "")
-    kind = "finite number" if isinstance(number, float) and not isfinite(number) else "number"
+    kind = "finite number" if most == inf and not closed else "number"
     raise InputError(f"{name} is {number!r:.60}. Give a {kind} {wanted}.")
 
 

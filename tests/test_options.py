@@ -71,7 +71,7 @@ def test_a_refusal_names_the_option_and_a_remedy(name, values, remedy):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: positive("sd", 0), "sd is 0. Give a number above 0."),
+        (lambda: positive("sd", 0), "sd is 0. Give a finite number above 0."),
         (lambda: positive("sd", np.inf), "sd is inf. Give a finite number"),
         (lambda: between("error", 0.5, 0, 0.5, closed=False), "above 0 and below 0.5"),
         (lambda: whole_number("draws", 2.0, 1), "draws is 2.0. Give a whole number of at least 1"),

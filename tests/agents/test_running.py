@@ -189,7 +189,7 @@ def test_the_command_agrees_with_python_and_saves(tmp_path):
         ("chain --agent prsl", "Did you mean 'psrl'"),
         ("chain --agent beb:bta=1", "Did you mean 'beta'"),
         ("chain --agent beb:beta=-1", "beb: beta is -1.0. Give a number from 0 to"),
-        ("chain --agent beb:beta=nan", "finite"),
+        ("chain --agent beb:beta=nan", "beb: beta is nan. Give a number from 0 to"),
         ("chain --agent beb:1", "give each option once"),
         ("chain --agent psrl --agent psrl", "each of them once"),
         ("chain --agent boss:samples=100000000", "GB"),

@@ -147,7 +147,7 @@ def test_a_request_that_would_not_fit_is_refused_at_once(spec):
         (lambda belief: search(belief, "psrl"), "unknown search 'psrl'"),
         (lambda belief: solve_offline(belief, "bamcp"), "unknown offline solver"),
         (lambda belief: search(belief, state="end"), "terminal"),
-        (lambda belief: search(belief, "bfs3:leaf=best"), "mean, learned, zero"),
+        (lambda belief: search(belief, "bfs3:leaf=best"), "one of: mean, learned, zero"),
         (lambda belief: grl.Agent("joint_mixture", belief), "says nothing about policies"),
     ],
 )
