@@ -43,7 +43,8 @@ def between(
         wanted = f"from {least:g} to {most:g}" if most < inf else f"of at least {least:g}"
     else:
         wanted = f"above {least:g}" + (f" and below {most:g}" if most < inf else "")
-    raise InputError(f"{name} is {number!r:.60}. Give a number {wanted}.")
+    kind = "finite number" if most == inf and not closed else "number"
+    raise InputError(f"{name} is {number!r:.60}. Give a {kind} {wanted}.")
 
 
 def positive(name: str, value: object) -> float:
