@@ -6,35 +6,34 @@ above the cost of asking. When the weights collapse, the models are resampled an
 of a model's blocks are drawn afresh, and kept by the Metropolis rule on the answers' likelihood.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from pydantic import Field
 
-from grl_ppl.agents.briefing import Briefing, Count, Weight
-from grl_ppl.agents.interface import Algorithm, Asker, Moment, best_of
-from grl_ppl.agents.replanning import BACKUPS, solve
-from grl_ppl.agents.tracker import Seen, Tracker
+from grl_ppl.agents.context import Context, require_memory
+from grl_ppl.agents.interface import ActiveLearner, Algorithm, Epoch, best_of
+from grl_ppl.agents.replanning import BACKUPS, Memory, ModelBased
+from grl_ppl.agents.tracker import Statistics
 from grl_ppl.arrays import STATIC, Array
 from grl_ppl.checks.asking import expected_losses
-from grl_ppl.mdp.bellman import Optimum, best_actions, first_guess
-from grl_ppl.mdp.step import Step
+from grl_ppl.mdp.bellman import Optimum, best_actions, first_guess, solve
+from grl_ppl.options import Count, NonNegative, between
 
 MOVES = 6
 SHARE = 0.3
-"""Of the blocks, in one move."""
+"""The share of a model's blocks that one Metropolis move draws afresh."""
 
 
-class _Model(NamedTuple):
+class _Particle(NamedTuple):
     theta: Array
     rho: Array | None
     optimum: Optimum
 
 
-class _Memory(NamedTuple):
-    seen: Seen
+class _Ensemble(NamedTuple):
     answers: Array
     """(S, A) how often the expert named each action."""
     q: Array
@@ -49,21 +48,17 @@ def _collapsed(log_weight: Array) -> Array:
     return (jax.nn.softmax(log_weight) ** 2).sum() * len(log_weight) > 2
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class BayesRisk(Asker):
+class BayesRisk(ActiveLearner, ModelBased):
     """It asks at most once in each state, since the same expert would say the same again."""
 
-    tracker: Tracker
-    cost: Array
     error: Array
     period: Array
     samples: int = field(metadata=STATIC)
 
-    def start(self, key: Array) -> _Memory:
+    def first_kept(self, key: Array) -> _Ensemble:
         """No models yet."""
         q = jnp.zeros((self.samples, *self.tracker.mdp.shape))
-        return _Memory(self.tracker.start(), q[0], q, q[:, 0, 0], jnp.array(0, int))
+        return _Ensemble(q[0], q, q[:, 0, 0], jnp.array(0, int))
 
     def _log_likelihood(self, q: Array, answers: Array) -> Array:
         """Of the answers, under each Q* (..., S, A). A wrong one is any other action."""
@@ -72,7 +67,7 @@ class BayesRisk(Asker):
         chance = jnp.where(best_actions(q, available) > 0, 1 - self.error, wrong)
         return (answers * jnp.log(chance)).sum((-2, -1))
 
-    def _drawn(self, seen: Seen, old: _Model, share: Array, key: Array) -> _Model:
+    def _drawn(self, seen: Statistics, old: _Particle, share: Array, key: Array) -> _Particle:
         """`old` with a share of its blocks drawn afresh. The rewards count as one more block."""
         tracker, (key, other) = self.tracker, jax.random.split(key)
         theta, rho = tracker.draw_world(seen, key)
@@ -80,76 +75,78 @@ class BayesRisk(Asker):
         theta = jnp.where(tracker.mixture.per_parameter(fresh[:-1]), theta, old.theta)
         rho = jax.tree.map(lambda new, kept: jnp.where(fresh[-1], new, kept), rho, old.rho)
         solved = solve(tracker.mdp, tracker.model(theta, rho), old.optimum, BACKUPS)
-        return _Model(theta, rho, solved._replace(q=jnp.nan_to_num(solved.q, posinf=0, neginf=0)))
+        return _Particle(
+            theta, rho, solved._replace(q=jnp.nan_to_num(solved.q, posinf=0, neginf=0))
+        )
 
-    def _moved(self, memory: _Memory, model: _Model, key: Array) -> Array:
-        def move(i: Array, old: _Model) -> _Model:
+    def _moved(self, memory: Memory, model: _Particle, key: Array) -> Array:
+        def move(i: Array, old: _Particle) -> _Particle:
             own, coin = jax.random.split(jax.random.fold_in(key, i))
             new = self._drawn(memory.seen, old, SHARE, own)
-            after, before = (self._log_likelihood(m.optimum.q, memory.answers) for m in (new, old))
+            after, before = (
+                self._log_likelihood(m.optimum.q, memory.kept.answers) for m in (new, old)
+            )
             accept = -jax.random.exponential(coin) < after - before
             return jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, old)  # type: ignore[no-any-return]
 
         return jax.lax.fori_loop(0, MOVES, move, model).optimum.q
 
-    def _planned(self, memory: _Memory, moment: Moment) -> _Memory:
-        keys = jax.random.split(moment.key, (3, self.samples))
+    def _planned(self, memory: Memory, epoch: Epoch) -> Memory:
+        keys = jax.random.split(epoch.key, (3, self.samples))
 
-        def plan() -> _Memory:
-            blank = _Model(*self.tracker.mean_world(memory.seen), first_guess(self.tracker.mdp))
+        def plan() -> _Ensemble:
+            blank = _Particle(*self.tracker.mean_world(memory.seen), first_guess(self.tracker.mdp))
             _, models = jax.lax.scan(
                 lambda old, key: (self._drawn(memory.seen, old, 1.0, key),) * 2, blank, keys[0]
             )
-            log_weight = self._log_likelihood(models.optimum.q, memory.answers)
+            log_weight = self._log_likelihood(models.optimum.q, memory.kept.answers)
 
             def resampled() -> tuple[Array, Array]:
-                kept = jax.random.categorical(keys[1, 0], log_weight, shape=log_weight.shape)
-                chosen = jax.tree.map(lambda each: each[kept], models), keys[2]
+                parents = jax.random.categorical(keys[1, 0], log_weight, shape=log_weight.shape)
+                chosen = jax.tree.map(lambda each: each[parents], models), keys[2]
                 return jax.lax.map(lambda each: self._moved(memory, *each), chosen), 0 * log_weight
 
             q, weights = jax.lax.cond(
                 _collapsed(log_weight), resampled, lambda: (models.optimum.q, log_weight)
             )
-            return memory._replace(q=q, log_weight=weights, due=moment.time + self.period)
+            return _Ensemble(memory.kept.answers, q, weights, epoch.time + self.period)
 
-        return jax.lax.cond(moment.time >= memory.due, plan, lambda: memory)  # type: ignore[no-any-return]
+        kept = jax.lax.cond(epoch.time >= memory.kept.due, plan, lambda: memory.kept)
+        return memory._replace(kept=kept)
 
-    def _losses(self, memory: _Memory, state: Array) -> Array:
-        available = self.tracker.mdp.available[state]
-        return expected_losses(memory.q[:, state], available, jax.nn.softmax(memory.log_weight))
+    def _losses(self, memory: Memory, state: Array) -> Array:
+        q, weights = memory.kept.q[:, state], jax.nn.softmax(memory.kept.log_weight)
+        return expected_losses(q, self.tracker.mdp.available[state], weights)
 
-    def question(self, memory: _Memory, moment: Moment) -> tuple[Array, _Memory]:
+    def query(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
         """Whether the risk is above the cost."""
-        memory = self._planned(memory, moment)
-        risky = self._losses(memory, moment.state).min() > self.cost
-        return risky & ~memory.answers[moment.state].any(), memory
+        memory = self._planned(memory, epoch)
+        risky = self._losses(memory, epoch.state).min() > self.cost
+        return risky & ~memory.kept.answers[epoch.state].any(), memory
 
-    def hear(self, memory: _Memory, state: Array, action: Array) -> _Memory:
+    def advise(self, memory: Memory, state: Array, action: Array) -> Memory:
         """Reweight the models, and draw new ones at the next step if that leaves too few."""
-        answer = jnp.zeros_like(memory.answers).at[state, action].set(1)
-        log_weight = memory.log_weight + self._log_likelihood(memory.q, answer)
-        due = jnp.where(_collapsed(log_weight), 0, memory.due)
-        return memory._replace(answers=memory.answers + answer, log_weight=log_weight, due=due)
+        answers, q, log_weight, due = memory.kept
+        answer = jnp.zeros_like(answers).at[state, action].set(1)
+        log_weight += self._log_likelihood(q, answer)
+        due = jnp.where(_collapsed(log_weight), 0, due)
+        return memory._replace(kept=_Ensemble(answers + answer, q, log_weight, due))
 
-    def act(self, memory: _Memory, moment: Moment) -> tuple[Array, _Memory]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
         """The action with the least expected loss."""
-        memory, available = self._planned(memory, moment), self.tracker.mdp.available[moment.state]
-        return best_of(-self._losses(memory, moment.state), available, moment.uniform), memory
-
-    def learn(self, memory: _Memory, step: Step) -> _Memory:
-        """Count the transition."""
-        return memory._replace(seen=self.tracker.after(memory.seen, step))
+        memory, available = self._planned(memory, epoch), self.tracker.mdp.available[epoch.state]
+        return best_of(-self._losses(memory, epoch.state), available, epoch.uniform), memory
 
 
 def bayes_risk(
-    briefing: Briefing,
+    context: Context,
     *,
-    cost: Weight | None = None,
-    error: Annotated[float, Field(gt=0, lt=0.5)] = 0.02,
+    cost: NonNegative | None = None,
+    error: Annotated[float, partial(between, most=0.5, closed=False)] = 0.02,
     samples: Count = 32,
     period: Count | None = None,
 ) -> Algorithm:
     """`cost` is in units of reward, and `error` is how often an answer is thought to be wrong."""
-    briefing.require_room("samples", samples)
-    cost = briefing.reward_range / 20 if cost is None else cost
-    return BayesRisk(briefing.full_tracker, cost, error, period or briefing.horizon, samples)
+    require_memory("samples", samples * len(context.problem.mdp.state))
+    cost = context.reward_range / 20 if cost is None else cost
+    return BayesRisk(context.tracker, cost, error, period or context.horizon, samples)

@@ -1,29 +1,15 @@
-"""The arms' posteriors over time, and regret."""
+"""The arms' posteriors over time."""
 
 from collections.abc import Mapping
 from textwrap import fill
 
 import numpy as np
-import xarray as xr
 from matplotlib.figure import Figure
 
 from grl_ppl.arrays import Floats
 from grl_ppl.bandits.arms import Bernoulli
 from grl_ppl.bandits.opinion import Marginals
-from grl_ppl.figures import (
-    BLUE,
-    GREEN,
-    GREY,
-    ORANGE,
-    PALE,
-    band,
-    blank,
-    legend_above,
-    shortened,
-    styled,
-)
-
-_COLOURS = {"thompson": BLUE, "bayes_ucb": ORANGE, "ucb1": GREY, "gittins": GREEN}
+from grl_ppl.figures import BLUE, PALE, blank, shortened, styled
 
 
 def plot_posteriors(
@@ -38,7 +24,7 @@ def plot_posteriors(
         grid = figure.subplots(len(names), len(moments), sharex="col", squeeze=False)
         ends: tuple[float, float] | None = None
         for column, (steps, (posterior, pulls)) in zip(grid.T, moments.items(), strict=True):
-            low, high, p_best = posterior.upper(0.999), posterior.upper(0.001), posterior.p_best
+            low, high, p_best = posterior.isf(0.999), posterior.isf(0.001), posterior.p_best
             bulk = low[list(names)].min(), high[list(names)].max()
             ends = ends or ((0, 1) if isinstance(posterior.belief, Bernoulli) else bulk)
             # The axis stays as it was, to show the narrowing, until the curves become needles.
@@ -47,7 +33,7 @@ def plot_posteriors(
             for axes, arm in zip(column, names, strict=True):
                 # Open at both ends, where a Beta's density may be infinite.
                 x = np.unique(np.linspace([ends[0], low[arm]], [ends[1], high[arm]], 202)[1:-1])
-                height = posterior.density(arm, x)
+                height = posterior.pdf(arm, x)
                 axes.fill_between(x, height, color=PALE, lw=0)
                 axes.plot(x, height, color=BLUE, lw=1.2)
                 axes.set(xlim=ends, ylim=(0, 1.35 * height[np.isfinite(height)].max()), yticks=[])
@@ -59,15 +45,4 @@ def plot_posteriors(
             axes.set_ylabel(label, rotation=0, ha="right", va="center")
         figure.supxlabel("mean reward", size=9)
         figure.supylabel("posterior density, by arm", size=9)
-    return figure
-
-
-def plot_regret(curves: xr.Dataset) -> Figure:
-    """A curve and a band for each policy."""
-    with styled():
-        figure = blank((5.5, 3.3))
-        axes = figure.add_subplot(xlabel="pulls", ylabel="regret, ± 2 standard errors")
-        for name in curves["policy"].to_numpy():
-            band(axes, curves.sel(policy=name), "regret", _COLOURS[name], label=name)
-        legend_above(figure, axes)
     return figure

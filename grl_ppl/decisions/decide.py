@@ -12,8 +12,8 @@ import xarray as xr
 
 from grl_ppl.arrays import Floats, generator, in_float64
 from grl_ppl.decisions.criteria import TAIL, Criterion, CriterionName
-from grl_ppl.decisions.data import Rival, criterion_data, evaluation_data
-from grl_ppl.decisions.evaluation import Judge, Trial
+from grl_ppl.decisions.data import Baseline, criterion_data, evaluation_data
+from grl_ppl.decisions.evaluation import Assessment, Evaluator
 from grl_ppl.decisions.gaussian import NormalReturns
 from grl_ppl.decisions.planning import Planner
 from grl_ppl.decisions.policies import NAMES, as_policy, filled, gaps, implied
@@ -27,9 +27,9 @@ from grl_ppl.decisions.posterior import (
     require_decisions,
 )
 from grl_ppl.decisions.results import Evaluation, Plan
+from grl_ppl.decisions.scenarios import Scenarios, endless_from_start, reached
 from grl_ppl.decisions.support import little_data
 from grl_ppl.decisions.words import OURS
-from grl_ppl.decisions.worlds import Worlds, endless_from_start, reached
 from grl_ppl.errors import InputError
 from grl_ppl.io.sources import read_apart
 from grl_ppl.model.counts import Counts, CountsLike, as_counts, require_transitions
@@ -44,16 +44,27 @@ __all__ = ["Evaluation", "Plan", "evaluate", "plan", "plan_on"]
 
 @progress("Evaluating")
 def _evaluated(
-    judge: Judge, trial: Trial, others: Mapping[str, Floats], tail: float, extras: Data
+    evaluator: Evaluator,
+    assessment: Assessment,
+    others: Mapping[str, Floats],
+    tail: float,
+    extras: Data,
 ) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray, pd.DataFrame, Data]:
     """The fields of an `Evaluation`. Where another policy has a gap, it acts as ours does."""
-    counts, problem, policy, rivals = judge.draws.counts, judge.draws.problem, trial.policy, {}
+    counts, problem, policy, rivals = (
+        evaluator.draws.counts,
+        evaluator.draws.problem,
+        assessment.policy,
+        {},
+    )
     for name, given in others.items():
         other = filled(given, policy)
-        tried = None if endless_from_start(problem, other) else judge.trial(other)
-        rivals[name] = Rival(tried, gaps(problem, given))
-    thin = little_data(counts, judge.worlds, policy, trial.visits)
-    values = {OURS: trial} | {name: each.trial for name, each in rivals.items() if each.trial}
+        tried = None if endless_from_start(problem, other) else evaluator.assess(other)
+        rivals[name] = Baseline(tried, gaps(problem, given))
+    thin = little_data(counts, evaluator.scenarios, policy, assessment.visits)
+    values = {OURS: assessment} | {
+        name: each.assessed for name, each in rivals.items() if each.assessed
+    }
     return (
         xr.DataArray(policy, [("state", list(problem.states)), ("action", list(problem.actions))]),
         xr.DataArray(
@@ -61,9 +72,9 @@ def _evaluated(
             {"policy": list(values)},
             ("policy", "chain", "draw"),
         ),
-        xr.DataArray(judge.regret(trial).draws, dims=("chain", "draw")),
+        xr.DataArray(evaluator.regret(assessment).draws, dims=("chain", "draw")),
         thin,
-        plain(evaluation_data(judge, trial, rivals, thin, tail) | extras),
+        plain(evaluation_data(evaluator, assessment, rivals, thin, tail) | extras),
     )
 
 
@@ -137,8 +148,10 @@ def evaluate(
         sample = decision_draws(seen, rng, chain_length(problem, draws))
     else:
         sample = in_four_chains(posterior, seen)
-    judge, extras = Judge(sample, ALL), {"gaps": gaps(problem, given)}
-    return Evaluation(*_evaluated(judge, judge.trial(ours), others, TAIL, extras), _inputs=files)
+    evaluator, extras = Evaluator(sample, ALL), {"gaps": gaps(problem, given)}
+    return Evaluation(
+        *_evaluated(evaluator, evaluator.assess(ours), others, TAIL, extras), _inputs=files
+    )
 
 
 @in_float64
@@ -191,20 +204,24 @@ def plan(
 
 def plan_on(draws: Draws, criterion: Criterion, others: Mapping[str, Floats]) -> Plan:
     """`plan`, on four chains that are at hand."""
-    judge = Judge(draws, JUDGING)
-    planner = Planner(Worlds.of(draws, CHOOSING), judge.normal)
+    evaluator = Evaluator(draws, JUDGING)
+    planner = Planner(Scenarios.of(draws, CHOOSING), evaluator.normal)
     choice, usual = planner.choose(criterion), {"plug_in": planner.plug_in.policy}
     if (planner.best_mean.policy != usual["plug_in"]).any() and criterion.name != "mean":
         usual["best_mean"] = planner.best_mean.policy
-    trial = judge.trial(choice.policy)
-    extras = {"criterion": criterion_data(criterion, choice, trial.value)}
+    assessment = evaluator.assess(choice.policy)
+    extras = {"criterion": criterion_data(criterion, choice, assessment.value)}
     # Only a small problem's result keeps its draws, to trace the frontier when that is asked for.
-    trace = partial(_frontier, planner, judge, criterion.tail) if planner.quick else pd.DataFrame
-    return Plan(*_evaluated(judge, trial, usual | dict(others), criterion.tail, extras), trace)
+    trace = (
+        partial(_frontier, planner, evaluator, criterion.tail) if planner.quick else pd.DataFrame
+    )
+    return Plan(
+        *_evaluated(evaluator, assessment, usual | dict(others), criterion.tail, extras), trace
+    )
 
 
 @in_float64
-def _frontier(planner: Planner, judge: Judge, tail: float) -> pd.DataFrame:
-    values = [judge.trial(policy).value for policy in planner.frontier(tail)]
+def _frontier(planner: Planner, evaluator: Evaluator, tail: float) -> pd.DataFrame:
+    values = [evaluator.assess(policy).value for policy in planner.frontier(tail)]
     points = np.array([(value.moments[0], value.quantile(tail)) for value in values])
     return pd.DataFrame(points, columns=["mean", "tail"])

@@ -7,22 +7,10 @@ import scipy.linalg
 from jax.scipy import linalg
 
 from grl_ppl.arrays import Array, namespace, on_host
+from grl_ppl.model_free.results import Gradient
 
 RIDGE = 1e-11
 """Added to G's diagonal, relatively. A softmax's G is singular, and so is one from few steps."""
-
-
-class Gradient(NamedTuple):
-    """An estimate of the gradient of the expected return, over d parameters."""
-
-    mean: Array
-    """(d,)"""
-    covariance: Array
-    """(d, d) With skewed returns it is often too small. See docs/model_free.md."""
-    natural: Array
-    """G⁻¹ · mean."""
-    fisher: Array
-    """(d, d) G."""
 
 
 class Fisher(NamedTuple):
@@ -33,7 +21,7 @@ class Fisher(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Array) -> "Fisher":
-        """A parameter that no score depends on gets no information, and so does not move."""
+        """Factorise G. A parameter that no score depends on has no information, and never moves."""
         xp, diagonal = namespace(matrix), matrix.diagonal()
         ridge = RIDGE * diagonal + np.sqrt(np.finfo(diagonal.dtype).tiny)
         return cls(xp.linalg.cholesky(matrix + xp.diag(ridge)), ridge)
@@ -52,7 +40,7 @@ class Fisher(NamedTuple):
         return self._solve(scores.T).T
 
     def gradient(self, mean: Array, covariance: Array) -> Gradient:
-        """From the posterior of lower⁻¹ · gradient."""
+        """The gradient, from the posterior mean and covariance of lower⁻¹ · gradient."""
         lower = self.lower
         return Gradient(
             lower @ mean, lower @ covariance @ lower.T, self._solve(mean, 1), lower @ lower.T

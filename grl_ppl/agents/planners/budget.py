@@ -3,11 +3,12 @@
 Each method estimates its own cost from counts of operations and rough prices for one core.
 """
 
+from collections.abc import Mapping
 from math import ceil, log
 
 import numpy as np
 
-from grl_ppl.agents.briefing import MOST_NUMBERS, Briefing
+from grl_ppl.agents.context import MOST_NUMBERS, Context
 from grl_ppl.arrays import Array
 from grl_ppl.errors import InputError
 
@@ -23,27 +24,40 @@ def _rounded(number: float) -> str:
 
 
 def require_fit(
-    request: str, seconds: float, numbers: float, most_seconds: float, remedy: str
+    work: str,
+    budget: Mapping[str, int],
+    cost: tuple[float, float],
+    most_seconds: float,
+    also: str = "",
 ) -> None:
-    """`numbers` is the memory needed, in units of 8 bytes."""
+    """Refuse `work` whose `cost`, in seconds and in numbers of 8 bytes, is too high.
+
+    `budget` holds the options that the cost grows with, and `also` is any other remedy.
+    """
+    seconds, numbers = cost
     if seconds <= most_seconds and numbers <= MOST_NUMBERS:
         return
-    patience = ", or raise most_seconds" if numbers <= MOST_NUMBERS else ""
+    settings = ", ".join(f"{option}={size:,}" for option, size in budget.items())
+    remedies = [
+        f"Lower {' or '.join(budget)}",
+        also,
+        "raise most_seconds" * (numbers <= MOST_NUMBERS),
+    ]
     raise InputError(
-        f"{request} would take about {_rounded(seconds)} seconds and {_rounded(8e-9 * numbers)} "
-        f"GB, and the limits are {most_seconds:g} seconds and {8e-9 * MOST_NUMBERS:g} GB. "
-        f"{remedy}{patience}."
+        f"{work}, with {settings}, would take about {_rounded(seconds)} seconds and "
+        f"{_rounded(8e-9 * numbers)} GB, and the limits are {most_seconds:g} seconds and "
+        f"{8e-9 * MOST_NUMBERS:g} GB. {', or '.join(filter(None, remedies))}."
     )
 
 
-def cut_off(briefing: Briefing) -> int:
+def cut_off(context: Context) -> int:
     """The depth d at which γ^d reaches the accuracy, or five horizons if that is sooner."""
-    discount, most = float(briefing.problem.mdp.discount), 5 * briefing.horizon
+    discount, most = float(context.problem.mdp.discount), 5 * context.horizon
     return min(ceil(log(ACCURACY) / log(max(discount, ACCURACY))), most) if discount < 1 else most
 
 
 def padded(array: Array, *axes: int, fill: int = 0) -> Array:
-    """Filled up to its capacity along some axes."""
+    """`array`, padded along some axes to the next power of two."""
     gaps = [(0, capacity(n) - n if axis in axes else 0) for axis, n in enumerate(array.shape)]
     return np.pad(array, gaps, constant_values=fill)
 

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import time
@@ -48,6 +49,15 @@ def test_search_is_forward_search_in_double_precision(tangle):
     assert ((bounded["lower"] <= exact + 1e-12) & (exact <= bounded["upper"] + 1e-12)).all()
 
 
+def test_a_decision_prints_and_saves_like_any_result(tangle, tmp_path):
+    found = search(tangle, "forward_search:depth=3", "b", leaf="zero")
+    assert f"{found.nodes} nodes" in repr(found)
+    found.save(tmp_path)
+    saved = json.loads((tmp_path / "search.json").read_text(encoding="utf-8"))
+    assert (saved["action"], saved["value"]) == (found.action, found.value)
+    assert [row["action"] for row in saved["table"]] == ["x", "y"]
+
+
 def test_one_step_on_the_mean_models_values_is_the_mean_model(tangle):
     mean = grl.solve(tangle.problem, tangle.mean().to_numpy()).q
     np.testing.assert_allclose(search(tangle, depth=1).table["q"], np.asarray(mean)[0], 1e-10)
@@ -80,15 +90,15 @@ def test_ties_break_at_random_and_a_seed_repeats(bandit):
     assert set(first) == {"left", "right"}
 
 
-def test_the_learned_guide_is_q_learning(tangle, build):
+def test_the_learned_heuristic_is_q_learning(tangle, build):
     agent = build("hmdp", tangle)
     memory, learn = agent.start(None), jax.jit(type(agent).learn)
     for step in (1, 1, 1.5, 2), (0, 0, 1.0, 1), (1, 0, -2.0, 1):
         memory = learn(agent, memory, Step(*step, False, False))
     np.testing.assert_allclose(
-        memory.guide.q[:2, :2], [[0.2 * (1 + 0.9 * 0.3), 0], [0.2 * (-2 + 0.9 * 0.3), 0.3]]
+        memory.kept.q[:2, :2], [[0.2 * (1 + 0.9 * 0.3), 0], [0.2 * (-2 + 0.9 * 0.3), 0.3]]
     )
-    np.testing.assert_allclose(memory.guide.value, [0.254, 0.3, 0])
+    np.testing.assert_allclose(memory.kept.value, [0.254, 0.3, 0])
 
 
 def test_a_world_with_nothing_to_learn():
@@ -147,7 +157,7 @@ def test_a_request_that_would_not_fit_is_refused_at_once(spec):
         (lambda belief: search(belief, "psrl"), "unknown search 'psrl'"),
         (lambda belief: solve_offline(belief, "bamcp"), "unknown offline solver"),
         (lambda belief: search(belief, state="end"), "terminal"),
-        (lambda belief: search(belief, "bfs3:leaf=best"), "'mean', 'learned' or 'zero'"),
+        (lambda belief: search(belief, "bfs3:leaf=best"), "one of: mean, learned, zero"),
         (lambda belief: grl.Agent("joint_mixture", belief), "says nothing about policies"),
     ],
 )
