@@ -79,7 +79,7 @@ def bus_mode(problem, counts):
 
     def potential(z):
         logs = jax.nn.log_softmax(jax.numpy.append(z[2:], 0))
-        mdp = problem.unknown_rewards.paying(problem.mdp, z[:2])
+        mdp = problem.unknown_rewards.added_to(problem.mdp, z[:2])
         chosen = (problem.choices.counts * log_choices(mdp, jax.numpy.exp(logs), 1.0)).sum()
         return -chosen - counts.by_parameter @ logs
 

@@ -44,7 +44,7 @@ class Optimal(Fixed):
         """The actions that are best at the problem's discount."""
         if self.theta is None or (self.rewards and self.rho is None):
             raise InputError("optimal: the problem has no truth for this agent to know. Add one.")
-        mdp = self.rewards.paying(self.mdp, self.rho) if self.rewards else self.mdp
+        mdp = self.rewards.added_to(self.mdp, self.rho) if self.rewards else self.mdp
         return greedy_policy(search(mdp, self.theta).q, self.mdp.available)
 
 

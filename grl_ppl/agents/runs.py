@@ -97,9 +97,9 @@ class Runs(Result):
 
     def plot(self) -> "Figure":
         """Total reward and regret against time, with bands of two standard errors."""
-        from grl_ppl.agents.run_plots import plot_curves  # Matplotlib is slow to import.
+        from grl_ppl.figures import learning_curves  # Matplotlib is slow to import.
 
-        return plot_curves(self.curves)
+        return learning_curves(self.curves, "step", total_reward="total reward", regret="regret")
 
     def to_dict(self) -> Data:
         """As `grl run --json` prints it."""

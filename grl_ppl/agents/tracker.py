@@ -207,7 +207,7 @@ class Tracker:
 
     def layout(self, rho: Array | None) -> Layout:
         """The layout with the rewards of one ρ."""
-        return self.mdp if self.rewards is None else self.rewards.paying(self.mdp, rho)
+        return self.mdp if self.rewards is None else self.rewards.added_to(self.mdp, rho)
 
     def model(self, theta: Array, rho: Array | None = None) -> Model:
         """The MDP of one θ and, if rewards are unknown, one ρ."""

@@ -49,7 +49,7 @@ class Simulator:
             raise InputError("start: every episode would start in a terminal state. Give another.")
         limit = problem.step_limit or np.iinfo(np.int64).max
         mdp, rewards = problem.mdp, problem.unknown_rewards
-        mdp = rewards.paying(mdp, 0 * rewards.mean) if rewards else mdp
+        mdp = rewards.added_to(mdp, 0 * rewards.mean) if rewards else mdp
         return cls(mdp, terminal, start / start[-1], np.int64(limit), mdp.widest)
 
     def thresholds(self, theta: Floats) -> Floats:

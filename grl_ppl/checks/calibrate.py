@@ -1,6 +1,5 @@
 """Simulation-based calibration of the whole pipeline, and its result."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, get_args
@@ -13,29 +12,21 @@ from grl_ppl.arrays import in_float64
 from grl_ppl.checks.calibration import DRAWS, Ranks, Subject, calibrate_subjects
 from grl_ppl.checks.summary.check_words import SUBJECTS, about_calibration
 from grl_ppl.errors import InputError, unknown, whole_number
-from grl_ppl.io.files import as_path
-from grl_ppl.io.writing import write_netcdf
 from grl_ppl.model.problem import Problem, require_problem
 from grl_ppl.report.data import Data, plain
-from grl_ppl.report.export import write_json, write_table
-from grl_ppl.report.folder import CALIBRATION, replacing
 from grl_ppl.report.phrases import Section
-from grl_ppl.report.result import Captioned, Result
+from grl_ppl.report.result import Captioned, File, Result
 from grl_ppl.validation.verdict import Verdict, worst
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FILES = {
-    "calibration.csv": "the p-value of every quantity",
-    "calibration.json": "every figure",
-    "ranks.nc": "the ranks, for ArviZ",
-}
-
 
 @dataclass(frozen=True, repr=False)
 class Calibration(Result):
     """What `calibrate` found. It prints as a summary, and shows its plots in a notebook."""
+
+    _stem = "calibration"
 
     name: str
     observations: int
@@ -109,13 +100,11 @@ class Calibration(Result):
         """The summary."""
         return [about_calibration(self.to_dict())]
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write calibration.json, calibration.csv, ranks.nc and calibration.html."""
-        with replacing(as_path(folder), CALIBRATION) as scratch:
-            write_json(self.to_dict(), scratch / "calibration.json")
-            write_table(self.table, scratch / "calibration.csv")
-            write_netcdf(self.ranks, scratch / "ranks.nc")
-            self._write_page(scratch / "calibration.html", _FILES)
+    def _files(self) -> dict[str, File]:
+        return {
+            "calibration.csv": File("the p-value of every quantity", self.table),
+            "ranks.nc": File("the ranks, for ArviZ", self.ranks),
+        }
 
     def _plots(self) -> Captioned:
         for ranks in self.results:

@@ -15,15 +15,14 @@ from grl_ppl.checks.findings import Findings, investigate
 from grl_ppl.checks.summary.data import findings_data
 from grl_ppl.checks.summary.sections import summary
 from grl_ppl.io.files import as_path
-from grl_ppl.io.writing import locked, write_netcdf
+from grl_ppl.io.writing import locked
 from grl_ppl.model.counts import CountsLike, as_counts, require_transitions
 from grl_ppl.model.problem import Problem
 from grl_ppl.progress import progress
 from grl_ppl.report.data import Data
-from grl_ppl.report.export import write_summary
-from grl_ppl.report.folder import replacing, summary_files
+from grl_ppl.report.export import summary_tables
 from grl_ppl.report.phrases import Section
-from grl_ppl.report.result import Captioned, Result
+from grl_ppl.report.result import Captioned, File, Result
 from grl_ppl.sampling.given import Posterior, given_draws
 from grl_ppl.sampling.tree import as_tree, with_arviz_groups
 from grl_ppl.validation.validate import Validation
@@ -31,18 +30,17 @@ from grl_ppl.validation.verdict import Verdict
 
 MOST_SAVED = 5_000_000
 """Numbers in each of the groups of posterior.nc that only ArviZ reads."""
-_FILES = {
+_TABLES = {
     "states.csv": "every state: its value, P(best) of each action, and the expert's evidence",
     "summary.csv": "every transition probability",
     "rewards.csv": "every unknown reward or cost",
-    "summary.json": "every figure, with all conflicts and checks",
-    "posterior.nc": "the exact posterior's draws, for ArviZ",
-    "belief.nc": "the closed-form belief, for grl update",
 }
 
 
 class Report(Result):
     """What `check` found. It prints as a short summary, and shows its plots in a notebook."""
+
+    _stem, _page_stem = "summary", "report"
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
@@ -87,14 +85,17 @@ class Report(Result):
         An earlier result is replaced as a whole. An input, a file of your own, and a belief that
         has seen data that this one has not are never replaced: that is an `InputError`.
         """
-        folder, names = as_path(folder), summary_files(self.belief.problem, checked=True)
-        with locked(folder / "belief.nc"):
-            require_no_loss(folder / "belief.nc", self.belief.counts)
-            with progress("Writing the report"), replacing(folder, names) as scratch:
-                write_netcdf(self._tree(MOST_SAVED), scratch / "posterior.nc")
-                self.belief.save(scratch / "belief.nc")
-                write_summary(self._data, scratch)
-                self._write_page(scratch / "report.html", _FILES)
+        belief = as_path(folder) / "belief.nc"
+        with locked(belief), progress("Writing the report"):
+            require_no_loss(belief, self.belief.counts)
+            super().save(folder)
+
+    def _files(self) -> dict[str, File]:
+        tables = summary_tables(self._data)
+        return {name: File(_TABLES[name], table) for name, table in tables.items()} | {
+            "posterior.nc": File("the exact posterior's draws, for ArviZ", self._tree(MOST_SAVED)),
+            "belief.nc": File("the closed-form belief, for grl update", self.belief),
+        }
 
     def _plots(self) -> Captioned:
         from grl_ppl.checks.summary.captions import report_plots  # Matplotlib is slow to import.

@@ -32,7 +32,7 @@ from grl_ppl.io.logs.counting import read_log
 from grl_ppl.io.sources import note_read
 from grl_ppl.io.starter import starter
 from grl_ppl.io.tables.table import Table
-from grl_ppl.io.writing import locked, require_writable, staged, write_netcdf
+from grl_ppl.io.writing import locked, require_writable, staged
 from grl_ppl.model.counts import Counts, as_counts, require_transitions
 from grl_ppl.model.factors.own import own_code
 from grl_ppl.report import export
@@ -41,8 +41,8 @@ from grl_ppl.report.folder import (
     CALIBRATION,
     DECISION,
     RUNS,
-    replacing,
     require_free,
+    save_files,
     summary_files,
 )
 from grl_ppl.report.result import Result
@@ -93,16 +93,14 @@ def sample(given: Given, source: str, method: Method, chains: int, draws: int) -
         inference = infer(counts, given.seed, draws=draws, chains=chains, method=method)
         data = inference_data(inference)
     if given.out:
-        with replacing(given.out, summary_files(counts.problem, checked=False)) as scratch:
-            write_netcdf(as_tree(inference.draws, given.seed), scratch / "posterior.nc")
-            export.write_summary(data, scratch)
-            if inference.rationality:
-                from grl_ppl.checks.summary.knowledge_plots import (
-                    plot_choices,  # Matplotlib is slow.
-                )
+        files: dict[str, object] = {"summary.json": data, **export.summary_tables(data)}
+        files["posterior.nc"] = as_tree(inference.draws, given.seed)
+        if inference.rationality:
+            # Matplotlib is slow to import.
+            from grl_ppl.checks.summary.knowledge_plots import plot_choices
 
-                figure = plot_choices(counts.problem, inference.rationality)
-                figure.savefig(scratch / "choices.png", dpi=130)
+            files["choices.png"] = plot_choices(counts.problem, inference.rationality)
+        save_files(given.out, files)
     return Output(data, summary(data)).saved_in(given.out)
 
 

@@ -56,7 +56,7 @@ def approximate(draws: Draws, chains: slice, policy: Floats) -> Approximation | 
     rewards = problem.unknown_rewards and problem.unknown_rewards.update(draws.counts.rewards)
     rho = pooled(draws.rho[chains])
     if rewards:
-        mdp = rewards.paying(mdp, rewards.mean if is_conjugate(problem) else rho.mean(0))
+        mdp = rewards.added_to(mdp, rewards.mean if is_conjugate(problem) else rho.mean(0))
 
     taken, probability = mdp.spread(policy), mdp.probabilities(theta)
     x = np.linalg.inv(MarkovChains(mdp, probability[None], policy).dense_system[0])

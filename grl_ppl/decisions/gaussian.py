@@ -50,7 +50,7 @@ class NormalReturns:
         if len(problem.prior) or not is_conjugate(problem) or (prior and not prior.is_gaussian):
             return None
         rewards = prior and prior.update(counts.rewards)
-        mdp = rewards.paying(problem.mdp, rewards.mean) if rewards else problem.mdp
+        mdp = rewards.added_to(problem.mdp, rewards.mean) if rewards else problem.mdp
         return cls(Scenarios(problem, mdp.known[None], mdp.rewards(mdp.known)[None]), rewards)
 
     def _risk(self, occupancy: Floats) -> tuple[float, Floats]:

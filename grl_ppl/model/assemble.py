@@ -129,7 +129,7 @@ def relaid(problem: Problem) -> Problem:
     mdp, rewards, permitted = problem.mdp, problem.unknown_rewards, problem.permitted
     first_policy = np.where(permitted.any(1), permitted.argmax(1), REST)
     mdp = replace(mdp, available=permitted, first_policy=first_policy)
-    mdp = rewards.paying(mdp, rewards.mean) if rewards else mdp
+    mdp = rewards.added_to(mdp, rewards.mean) if rewards else mdp
     if mdp.discount == 1:
         unknown = rewards.unknown if rewards else np.zeros_like(permitted)
         for state, action in np.argwhere(unknown & end_components(mdp, permitted)).tolist():

@@ -166,7 +166,7 @@ def _completed(problem: Problem, mdp: Layout, solved: Optimum) -> Optimum:
 def _known(problem: Problem, theta: Floats, rho: Floats | None) -> Layout:
     """The layout less the edges that θ rules out, which changes what can end at discount 1."""
     mdp, rewards = problem.mdp, problem.unknown_rewards
-    mdp = rewards.paying(mdp, rho) if rewards else mdp
+    mdp = rewards.added_to(mdp, rho) if rewards else mdp
     probability = mdp.probabilities(theta)
     kept = (probability > 0) & problem.permitted.ravel()[mdp.pair]
     edges = mdp.state[kept], mdp.action[kept], mdp.next_state[kept]

@@ -71,7 +71,7 @@ class World:
     def mdp(self) -> Layout:
         """The layout with this world's rewards. It is for one world only."""
         mdp, rewards = self.process.mdp, self.process.rewards
-        return rewards.paying(mdp, self.sites["reward"]) if rewards else mdp
+        return rewards.added_to(mdp, self.sites["reward"]) if rewards else mdp
 
     @cached_property
     def rewards(self) -> Array:

@@ -33,15 +33,10 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     path.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
 
 
-def write_json(data: Data, path: Path) -> None:
-    """As `as_json` gives it."""
-    path.write_text(as_json(data) + "\n", encoding="utf-8")
-
-
 def write(content: Any, path: Path) -> None:
     """Data, a table, text, a figure, an xarray object, or anything that has `save(path)`."""
     if isinstance(content, dict):
-        write_json(content, path)
+        write(as_json(content) + "\n", path)
     elif isinstance(content, pd.DataFrame):
         write_table(content, path)
     elif isinstance(content, str):
@@ -64,9 +59,3 @@ def summary_tables(data: Data) -> dict[str, pd.DataFrame]:
         "summary.csv": parameters.reindex(columns=[*columns, *others]),
     }
     return tables | ({"rewards.csv": pd.DataFrame(data["rewards"])} if data.get("rewards") else {})
-
-
-def write_summary(data: Data, folder: Path) -> None:
-    """Those tables, and summary.json."""
-    for name, content in {"summary.json": data, **summary_tables(data)}.items():
-        write(content, folder / name)

@@ -5,8 +5,8 @@ and any other file is the user's own.
 """
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -70,16 +70,6 @@ def require_free(folder: Path, names: Sequence[str], inputs: Collection[Source] 
     return [path for path in others if path.is_file() and not was_read(path, inputs)]
 
 
-@contextmanager
-def replacing(
-    folder: Path, names: Sequence[str], inputs: Collection[Source] = ()
-) -> Iterator[Path]:
-    """Yield a scratch folder for these files, which then take the place of an earlier result's."""
-    with staged(folder, stale=require_free(folder, names, inputs)) as scratch:
-        yield scratch
-        assert {path.name for path in scratch.iterdir()} - {"belief.nc"} == set(names)
-
-
 def save_files(
     folder: Path, contents: Mapping[str, object], inputs: Collection[Source] = ()
 ) -> None:
@@ -89,6 +79,6 @@ def save_files(
     to check.
     """
     names = sorted(contents.keys() - {"belief.nc"}, key=lambda name: (".json" not in name, name))
-    with replacing(folder, names, inputs) as scratch:
+    with staged(folder, stale=require_free(folder, names, inputs)) as scratch:
         for name, content in contents.items():
             write(content, scratch / name)

@@ -4,7 +4,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import pandas as pd
@@ -12,7 +11,6 @@ import pandas as pd
 from grl_ppl.io.files import as_path
 from grl_ppl.io.sources import Source
 from grl_ppl.report.data import Data, plain
-from grl_ppl.report.export import write
 from grl_ppl.report.folder import save_files
 from grl_ppl.report.phrases import MOST_ROWS, Section, part_shown
 from grl_ppl.report.text import as_text
@@ -77,11 +75,6 @@ class Result(ABC):
 
         parts = self.sections(in_full=True)
         return page(getattr(self, "verdict", ""), parts, self._plots(), files, whole=whole)
-
-    def _write_page(self, path: Path, files: Mapping[str, str]) -> None:
-        """`files` says what each file holds. The page lists those that are beside it."""
-        written = {name: holds for name, holds in files.items() if (path.parent / name).exists()}
-        write(self._page(written, whole=True), path)
 
     def _repr_html_(self) -> str:
         return self._page({}, whole=False)

@@ -205,23 +205,11 @@ def _with_pair(problem: Problem, entry: Data) -> Data:
 def findings_data(findings: Findings) -> Data:
     """The figures of the exact posterior and of every check."""
     update, problem = findings.update_check, findings.refitted.problem
-    sampling = update.sampling and {
-        "verdict": update.sampling.verdict,
-        "message": update.sampling.message,
-        "largest_z": update.table["z"].abs().max(),
-        "limit": update.sampling.limit,
-        "jumps": update.sampling.jumps,
-        "health": update.sampling.health.to_dict(),
-    }
     checks = {
         "verdict": findings.verdict,
         "health": {name: health.to_dict() for name, health in findings.health.items()},
         "belief": _mixture(findings.refitted),
-        "update_check": {
-            "verdict": update.verdict,
-            "identity": asdict(update.identity),
-            "sampling": sampling,
-        },
+        "update_check": update.details,
         "fit_check": {name: asdict(fit) for name, fit in findings.fits.items()},
         "sensitivity": [
             asdict(variation) | {"changed": [problem.states[s] for s in variation.changed]}

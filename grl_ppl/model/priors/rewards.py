@@ -129,7 +129,7 @@ class Rewards:
                 noise[:, family.pairs] = family.noise_given(rng, part)
         return noise
 
-    def paying(self, mdp: Layout, values: Array) -> Layout:
+    def added_to(self, mdp: Layout, values: Array) -> Layout:
         """`mdp` with the expected rewards of one ρ (K,)."""
         added = self.by_pair(values)
         by_pair = None if self.known_by_pair is None else self.known_by_pair + added
