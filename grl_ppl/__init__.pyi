@@ -7,7 +7,7 @@ from .agents.runs import run as run
 from .beliefs.belief import Belief as Belief
 from .beliefs.fitting.fit import fit as fit
 from .beliefs.joint import JointBelief as JointBelief
-from .beliefs.storage import load_belief as load_belief
+from .beliefs.loading import load_belief as load_belief
 from .checks.asking import what_to_ask as what_to_ask
 from .checks.calibrate import Calibration as Calibration
 from .checks.calibrate import calibrate as calibrate

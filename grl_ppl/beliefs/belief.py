@@ -11,6 +11,7 @@ import xarray as xr
 from rpds import HashTrieMap
 
 from grl_ppl.arrays import Floats, detached, generator
+from grl_ppl.beliefs.saving import save_belief
 from grl_ppl.errors import InputError, whole_number
 from grl_ppl.io.files import as_path
 from grl_ppl.mdp.layout import KNOWN
@@ -231,8 +232,6 @@ class Belief:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file. A failure leaves any earlier file at `path` as it was."""
-        from grl_ppl.beliefs.storage import save_belief  # It builds Beliefs, so it imports this.
-
         save_belief(self, as_path(path))
 
     def _labelled(self, values: Floats, *leading: str) -> xr.DataArray:

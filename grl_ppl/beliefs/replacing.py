@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from grl_ppl.beliefs.storage import load_belief
+from grl_ppl.beliefs.loading import load_belief
 from grl_ppl.errors import InputError, listing
 from grl_ppl.io.writing import require_replaceable
 from grl_ppl.model.counts import Counts

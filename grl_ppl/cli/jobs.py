@@ -14,8 +14,8 @@ import grl_ppl as grl
 from grl_ppl.arrays import in_float64
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.fitting.fit import FitMethod, fit_with_health
+from grl_ppl.beliefs.loading import load_belief
 from grl_ppl.beliefs.replacing import require_no_loss
-from grl_ppl.beliefs.storage import load_belief
 from grl_ppl.checks import calibrate as calibration
 from grl_ppl.checks import check as report
 from grl_ppl.checks.drift import drift

@@ -1,9 +1,8 @@
-"""A belief as a netCDF file. docs/beliefs.md describes the format."""
+"""Read a belief that was saved, in any released format."""
 
 import json
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,78 +12,21 @@ from scipy.special import logsumexp
 from grl_ppl.arrays import Floats
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.joint import JointBelief, choices
+from grl_ppl.beliefs.saving import FILE, family_variables
 from grl_ppl.errors import InputError, listing
 from grl_ppl.io.files import as_path
 from grl_ppl.io.from_dict import from_dict
 from grl_ppl.io.problem import completed
-from grl_ppl.io.saved import SavedFile
-from grl_ppl.io.to_dict import differences, identity, to_dict
+from grl_ppl.io.to_dict import differences
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.model.counts import as_counts, tally
 from grl_ppl.model.factors.own import OwnFactors, own_code
 from grl_ppl.model.knowledge import Code
-from grl_ppl.model.priors.families import Family, Linear, Tally
+from grl_ppl.model.priors.families import Tally
 from grl_ppl.model.priors.mixture import Mixture
 from grl_ppl.model.priors.rewards import Rewards
 from grl_ppl.model.problem import Problem, require_problem
 from grl_ppl.model.stamps import Stamp
-
-VERSION = 4
-"""Version 3 lacks `own_code`, as does any belief whose problem has none."""
-_FILE = SavedFile("belief", VERSION, "a belief.nc written by grl check, fit or update", oldest=3)
-
-
-def _variables(family: Family) -> dict[str, str]:
-    """The fields that an update changes, and their names in a file."""
-    fixed = ("pairs", "features", "noise") if isinstance(family, Linear) else ("pairs",)
-    kind = type(family).__name__.lower()
-    return {name: f"{kind}_{name}" for name in vars(family) if name not in fixed}
-
-
-def save_belief(belief: Belief, path: Path) -> None:
-    """Write the mixture, its problem and its counts."""
-    problem, (mixture, ambiguous), mdp = belief.problem, belief.unsplit, belief.problem.mdp
-    seen = np.flatnonzero(belief.counts.by_edge)
-    variables: dict[str, Any] = {
-        "concentration": (("component", "parameter"), mixture.concentration),
-        "log_weight": (("component", "block"), mixture.log_weight),
-        "row_of_parameter": ("parameter", mixture.rows.index),
-        "block_of_row": ("row", mixture.blocks.index),
-        "state": ("transition", mdp.state[seen]),
-        "action": ("transition", mdp.action[seen]),
-        "next_state": ("transition", mdp.next_state[seen]),
-        "count": ("transition", belief.counts.by_edge[seen]),
-        "problem": ("byte", np.frombuffer(json.dumps(to_dict(problem)).encode(), np.uint8)),
-    }
-    if stamps := belief.counts.stamps:
-        text = json.dumps(stamps, ensure_ascii=False).encode(errors="surrogatepass")
-        variables["logs"] = "log_byte", np.frombuffer(text, np.uint8)
-    if ambiguous is not None:
-        variables["ambiguous"] = "set", ambiguous
-    if belief.counts.rewards:
-        variables["rewards_seen"] = ("statistic", "pair"), np.array(belief.counts.rewards)
-    for family in belief.rewards.families if belief.rewards else ():
-        for name, variable in _variables(family).items():
-            values = getattr(family, name)
-            variables[variable] = [f"{variable}_{axis}" for axis in range(values.ndim)], values
-    if isinstance(belief, JointBelief):
-        variables |= {
-            "policy_concentration": (("policy_component", "choice"), belief.policy_concentration),
-            "policy_log_weight": (("component", "policy_component"), belief.policy_log_weight),
-        }
-    codes = problem.own_prior, *problem.knowledge.get(OwnFactors.name, ())
-    attrs = {
-        "name": problem.name,
-        "problem_identity": identity(problem),
-        "has_sink": int(problem.has_sink),
-        "dropped": json.dumps(problem.dropped),
-        "own_code": json.dumps({code.name: code.sites for code in codes if code}),
-        "method": belief.method,
-        "since_fit": belief.since_fit,
-        "details": json.dumps(dict(belief.details)),
-    }
-    dataset = xr.Dataset(variables, {"parameter": np.array(problem.labels, dtype=str)}, attrs)
-    _FILE.save(dataset, path)
 
 
 def load_belief(path: str | os.PathLike[str], problem: Problem | None = None) -> Belief:
@@ -93,7 +35,7 @@ def load_belief(path: str | os.PathLike[str], problem: Problem | None = None) ->
     A file holds no code, so a belief with a prior or a factor of your own needs its `problem` to be
     fitted again.
     """
-    belief = _FILE.load(path := as_path(path), _belief)
+    belief = FILE.load(path := as_path(path), _belief)
     if problem is not None:
         require_problem(problem)
         if keys := differences(belief.problem, problem):
@@ -116,7 +58,7 @@ def _rewards(prior: Rewards, arrays: dict[Any, Any]) -> Rewards:
     for family in prior.families:
         saved = {
             name: arrays[variable].reshape(getattr(family, name).shape)
-            for name, variable in _variables(family).items()
+            for name, variable in family_variables(family).items()
         }
         families.append(replace(family, **saved))
     rewards = replace(prior, families=tuple(families))

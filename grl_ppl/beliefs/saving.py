@@ -1,0 +1,75 @@
+"""Write a belief as a netCDF file. docs/beliefs.md describes the format."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import xarray as xr
+
+from grl_ppl.io.saved import SavedFile
+from grl_ppl.io.to_dict import identity, to_dict
+from grl_ppl.model.factors.own import OwnFactors
+from grl_ppl.model.priors.families import Family, Linear
+
+if TYPE_CHECKING:
+    from grl_ppl.beliefs.belief import Belief
+    from grl_ppl.beliefs.joint import JointBelief
+
+VERSION = 4
+"""Version 3 lacks `own_code`, as does any belief whose problem has none."""
+FILE = SavedFile("belief", VERSION, "a belief.nc written by grl check, fit or update", oldest=3)
+
+
+def family_variables(family: Family) -> dict[str, str]:
+    """The fields that an update changes, and their names in a file."""
+    fixed = ("pairs", "features", "noise") if isinstance(family, Linear) else ("pairs",)
+    kind = type(family).__name__.lower()
+    return {name: f"{kind}_{name}" for name in vars(family) if name not in fixed}
+
+
+def save_belief(belief: "Belief", path: Path) -> None:
+    """Write the mixture, its problem and its counts."""
+    problem, (mixture, ambiguous), mdp = belief.problem, belief.unsplit, belief.problem.mdp
+    seen = np.flatnonzero(belief.counts.by_edge)
+    variables: dict[str, Any] = {
+        "concentration": (("component", "parameter"), mixture.concentration),
+        "log_weight": (("component", "block"), mixture.log_weight),
+        "row_of_parameter": ("parameter", mixture.rows.index),
+        "block_of_row": ("row", mixture.blocks.index),
+        "state": ("transition", mdp.state[seen]),
+        "action": ("transition", mdp.action[seen]),
+        "next_state": ("transition", mdp.next_state[seen]),
+        "count": ("transition", belief.counts.by_edge[seen]),
+        "problem": ("byte", np.frombuffer(json.dumps(to_dict(problem)).encode(), np.uint8)),
+    }
+    if stamps := belief.counts.stamps:
+        text = json.dumps(stamps, ensure_ascii=False).encode(errors="surrogatepass")
+        variables["logs"] = "log_byte", np.frombuffer(text, np.uint8)
+    if ambiguous is not None:
+        variables["ambiguous"] = "set", ambiguous
+    if belief.counts.rewards:
+        variables["rewards_seen"] = ("statistic", "pair"), np.array(belief.counts.rewards)
+    for family in belief.rewards.families if belief.rewards else ():
+        for name, variable in family_variables(family).items():
+            values = getattr(family, name)
+            variables[variable] = [f"{variable}_{axis}" for axis in range(values.ndim)], values
+    if belief.method == "joint":
+        joint = cast("JointBelief", belief)
+        variables |= {
+            "policy_concentration": (("policy_component", "choice"), joint.policy_concentration),
+            "policy_log_weight": (("component", "policy_component"), joint.policy_log_weight),
+        }
+    codes = problem.own_prior, *problem.knowledge.get(OwnFactors.name, ())
+    attrs = {
+        "name": problem.name,
+        "problem_identity": identity(problem),
+        "has_sink": int(problem.has_sink),
+        "dropped": json.dumps(problem.dropped),
+        "own_code": json.dumps({code.name: code.sites for code in codes if code}),
+        "method": belief.method,
+        "since_fit": belief.since_fit,
+        "details": json.dumps(dict(belief.details)),
+    }
+    dataset = xr.Dataset(variables, {"parameter": np.array(problem.labels, dtype=str)}, attrs)
+    FILE.save(dataset, path)
