@@ -10,12 +10,13 @@ import numpyro
 import numpyro.distributions as dist
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Array, broadcasting, detached
+from grl_ppl.arrays import Array, Ints, broadcasting, detached
 from grl_ppl.errors import InputError
-from grl_ppl.model.axes import along, is_labelled
+from grl_ppl.model.axes import aligned, along, is_labelled
 from grl_ppl.model.counts import Counts, CountsLike, as_counts
 from grl_ppl.model.factors.comparisons import Comparisons
 from grl_ppl.model.factors.opinions import Opinions, OpinionsWithPolicy, is_boltzmann
+from grl_ppl.model.inputs import numbers
 from grl_ppl.model.joint import Model
 from grl_ppl.model.priors.rows import RowPrior
 from grl_ppl.model.problem import Problem, remembered, require_problem
@@ -43,23 +44,36 @@ def model(
         counts: the log. Inside a plate, an array (..., S, A, S) gives each element its own.
         concentration: (parameter,) in place of the problem's Dirichlet prior; it may be sampled.
         visits: how often each pair is tried: a number, (S, A), or `Counts` to copy that from. This
-            adds the site `counts` (S, A, S), with which `Predictive` simulates a log.
+            adds the site `counts` (S, A, S), with which `Predictive` simulates a log. Leave it
+            out for MCMC, which cannot sample that site.
     """
     require_problem(problem)
     log = _as_log(problem, counts)
+    alpha = None if concentration is None else _as_concentration(problem, concentration)
+    tries = None if visits is None else _as_visits(problem, visits)
     joint = detached(_prepared(problem, log)).given(detached(log))
-    if concentration is not None:
-        if problem.own_prior or jnp.shape(concentration) != problem.prior.shape:
-            raise InputError(f"concentration: give {problem.prior.shape}, for a Dirichlet prior.")
-        joint = replace(joint, prior=RowPrior.of(log, jnp.asarray(concentration, float)))
+    if alpha is not None:
+        joint = replace(joint, prior=RowPrior.of(log, alpha))
     sampled = joint()
     if problem.discount is not None:
         numpyro.deterministic("value", sampled.value)
     if problem.has_decisions:
         numpyro.deterministic("q", sampled.q)
-    if visits is not None:
-        _simulate(problem, sampled, visits)
+    if tries is not None:
+        _simulate(problem, sampled, tries)
     return sampled.theta
+
+
+def _as_concentration(problem: Problem, given: Any) -> Array:
+    if is_labelled(given):
+        given = along("concentration", given, "parameter", problem.labels).to_numpy()
+    alpha = jnp.array(given, float)
+    if problem.own_prior or alpha.shape != problem.prior.shape:
+        raise InputError(f"concentration: give {problem.prior.shape}, for a Dirichlet prior.")
+    # A sampled one is left to its own prior, under which it may round to 0.
+    if isinstance(given, np.ndarray) and not (np.isfinite(given) & (given > 0)).all():
+        raise InputError("concentration: give finite numbers above 0.")
+    return alpha
 
 
 def _as_log(problem: Problem, counts: Any) -> Counts:
@@ -116,13 +130,22 @@ def _with_policy(joint: Model, problem: Problem) -> Model:
     )
 
 
-def _simulate(problem: Problem, sampled: World, visits: Any) -> None:
+def _as_visits(problem: Problem, visits: Any) -> Ints:
     if isinstance(visits, Counts):
         visits = problem.mdp.sum_by_pair(as_counts(problem, visits).by_edge).round()
-    tries = jnp.where(problem.mdp.possible, jnp.asarray(visits), 0).astype(int)
+    shape = problem.mdp.shape
+    shapes = (), shape, *([] if problem.actions else [shape[:1]])
+    visits = numbers("visits", aligned("visits", visits, problem.axes), *shapes)
+    if (visits % 1).any():
+        raise InputError("visits: give whole numbers.")
+    visits = visits[:, None] if visits.ndim == 1 else visits
+    return np.asarray(np.where(problem.mdp.possible, visits, 0), np.int64)
+
+
+def _simulate(problem: Problem, sampled: World, visits: Ints) -> None:
     # A pair with no transitions is never tried, but needs a row that sums to 1.
     rows = jnp.where(problem.mdp.possible[..., None], sampled.transitions, 1 / len(problem.states))
-    most = int(np.max(visits))
+    tries, most = jnp.array(visits), int(visits.max())
     numpyro.sample("counts", dist.Multinomial(tries, rows, total_count_max=most).to_event(2))
 
 

@@ -1,10 +1,15 @@
 """The NumPyro sites of a model, or of a function of the user's."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Literal
 from numpyro import handlers
+from numpyro.primitives import Messenger
 
 from grl_ppl.arrays import Array
 from grl_ppl.errors import InputError
@@ -14,6 +19,26 @@ from grl_ppl.model.problem import Problem
 RESERVED = {"theta", "log_theta", "pi", "q", "value", "reward", "counts"}
 RESERVED |= {"chain", "draw", "parameter", "reward_parameter", "state", "action"}
 """The names of our own sites, and of the posterior's axes."""
+_NOT_TRACEABLE = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
+
+
+class LocalTrace(Messenger):  # type: ignore[misc]
+    """A trace by the names in the user's function, which a `scope` around it would prefix."""
+
+    def __enter__(self) -> dict[str, Any]:
+        super().__enter__()
+        self.sites: dict[str, Any] = {}
+        return self.sites
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        """The handlers further out fill in the value."""
+        if msg["type"] in ("sample", "deterministic", "plate"):
+            self.sites[msg["name"]] = msg
 
 
 def is_latent(site: Mapping[str, Any]) -> bool:
@@ -36,23 +61,99 @@ def log_probability(site: Mapping[str, Any]) -> Array:
     return (scale * site["fn"].log_prob(site["value"])).sum()
 
 
-def as_code(what: str, function: Callable[..., Any], problem: Problem, *arguments: Any) -> Code:
-    """Run it once, and refuse the sites that the samplers or the posterior could not take."""
-    with handlers.block():
-        try:
-            trace = handlers.trace(handlers.seed(function, jax.random.key(0))).get_trace(*arguments)
-        except NotImplementedError:
-            raise InputError(
-                f"{what}: a site cannot be drawn from. Give it a proper prior."
-            ) from None
+def as_code(
+    what: str,
+    function: Callable[..., Any],
+    problem: Problem,
+    *arguments: Any,
+    require: Callable[[Any, Mapping[str, Any]], None] | None = None,
+) -> Code:
+    """Trace it as the samplers will, and refuse what they or the posterior could not take.
+
+    `require` is a further test of what it returns, and of its sites.
+    """
+    found: list[Code] = []
+
+    def run(key: Array, *arguments: Any) -> Any:
+        with handlers.block(), handlers.trace() as trace:
+            returned = handlers.seed(function, key)(*arguments)
+        _require_usable(what, trace, problem)
+        if require:
+            require(returned, trace)
+        observes = any(site.get("is_observed") for site in trace.values())
+        found.append(Code(what, function, tuple(recorded(trace)), observes))
+        return [
+            leaf for leaf in jax.tree.leaves(returned) if isinstance(leaf, jax.Array | np.ndarray)
+        ]
+
+    def traced() -> Any:  # A new function each time, or JAX would answer from its cache.
+        return jax.jit(lambda *given: run(*given)).trace(jax.random.key(0), *arguments)
+
+    _require_signature(what, function, arguments)
+    try:
+        first, second = traced(), traced()
+    except NotImplementedError as error:
+        raise InputError(f"{what}: a site cannot be drawn from. Give it a proper prior.") from error
+    except _NOT_TRACEABLE as error:
+        raise InputError(
+            f"{what}: JAX cannot trace it. On sampled values, use jax.numpy in place of NumPy "
+            "and SciPy, and jnp.where in place of `if` or a mask. The error above shows the line."
+        ) from error
+    if _constants(first.jaxpr) != _constants(second.jaxpr):
+        raise InputError(
+            f"{what}: it gives other numbers each time it runs, and compiling would freeze one set "
+            "of them. Draw random values with numpyro.sample."
+        )
+    try:
+        first.lower()
+    except ValueError as error:
+        if "verifier errors" not in str(error):
+            raise
+        raise InputError(
+            f"{what}: it captures a NumPy array that JAX has met in float32, and cannot now use in "
+            "float64. Give it a copy of its own."
+        ) from error
+    return found[0]
+
+
+def _constants(traced: Any) -> list[bytes]:
+    """The numbers that tracing took from Python."""
+    program = traced.jaxpr
+    operands = *(each for step in program.eqns for each in step.invars), *program.outvars
+    values = *traced.consts, *(each.val for each in operands if isinstance(each, Literal))
+    keys = jax.dtypes.prng_key
+    return [
+        np.asarray(each).tobytes()
+        for each in values
+        if not jnp.issubdtype(jax.typeof(each).dtype, keys)
+    ]
+
+
+def _require_signature(what: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*arguments)
+    except TypeError:
+        wanted = "one argument, the world" if arguments else "no arguments"
+        raise InputError(
+            f"{what}: it must take {wanted}. Give it any data with functools.partial."
+        ) from None
+    except ValueError:  # Python cannot tell the signature of every callable.
+        pass
+
+
+def _require_usable(what: str, trace: Mapping[str, Any], problem: Problem) -> None:
     codes = [problem.own_prior, *problem.knowledge.get("own", ())]
     taken = RESERVED.union(*(code.sites for code in codes if code and code.name != what))
     for name, site in trace.items():
-        if site["type"] != "plate" and (name in taken or (name == "scale" and problem.choices)):
+        if site["type"] == "plate":
+            if site["args"][1] not in (None, site["args"][0]):
+                raise InputError(
+                    f"{what}: the plate {name!r} subsamples, and NUTS needs all the data. Leave "
+                    "out subsample_size."
+                )
+        elif name in taken or (name == "scale" and problem.choices):
             raise InputError(f"{what}: the name {name!r} is taken. Give this site another.")
         if is_latent(site) and site["fn"].support.is_discrete:
             raise InputError(
                 f"{what}: the site {name!r} is discrete, which NUTS cannot sample. Sum it out."
             )
-    observes = any(site["type"] == "sample" and site["is_observed"] for site in trace.values())
-    return Code(what, function, tuple(recorded(trace)), observes)

@@ -1,5 +1,6 @@
 """A posterior that the user already has, in place of sampling again."""
 
+import inspect
 from typing import Any, cast
 
 import numpy as np
@@ -13,7 +14,9 @@ from grl_ppl.model.counts import Counts, as_counts
 from grl_ppl.model.factors.boltzmann import Boltzmann
 from grl_ppl.model.factors.choices import RecordedChoices
 from grl_ppl.model.factors.own import OwnFactors
+from grl_ppl.model.priors.own import OwnPrior
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.program import model
 from grl_ppl.model.world import Process, World
 from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.tree import digest
@@ -49,6 +52,8 @@ def given_draws(posterior: Posterior, counts: Counts) -> Draws:
     logs = sites.get("log_theta", problem.rows.log_normalise(np.log(np.maximum(theta, 1e-300))))
     kept = {name: np.asarray(sites[name], float) for name in needed}
     worlds = World(Process.of(problem), problem.rows.normalise(theta), kept, logs)
+    if problem.own_prior and problem.own_prior.function:
+        OwnPrior.of(problem).verify(problem, worlds)
     return Draws(counts, worlds, sampler, stats)
 
 
@@ -64,14 +69,12 @@ def _of_run(run: MCMC, counts: Counts) -> tuple[dict[str, Floats], dict[str, Any
     if run.last_state is None:
         raise InputError("posterior: this MCMC has not been run. Call its run first.")
     # NumPyro keeps the model's arguments. Those of a model of the user's own cannot be compared.
-    arguments = [*getattr(run, "_args", ()), *getattr(run, "_kwargs", {}).values()]
-    if (
-        arguments
-        and isinstance(arguments[0], Problem)
-        and run.sampler.model.__module__.startswith("grl_ppl.")
-    ):
-        log = arguments[1] if len(arguments) > 1 else None
-        if digest(as_counts(arguments[0], log)) != digest(counts):
+    if getattr(run.sampler, "model", None) is model:
+        given = inspect.signature(model).bind(*run._args, **run._kwargs).arguments
+        alpha = given.get("concentration")
+        if digest(as_counts(given["problem"], given.get("counts"))) != digest(counts) or not (
+            alpha is None or np.allclose(alpha, counts.problem.prior)
+        ):
             raise InputError(_ANOTHER)
     sites = {name: np.asarray(each) for name, each in run.get_samples(group_by_chain=True).items()}
     extras = run.get_extra_fields(group_by_chain=True)

@@ -1,7 +1,8 @@
 """Factors of the user's own: any JAX function of a world, which may sample NumPyro sites too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 from numpyro import handlers
 
 from grl_ppl.arrays import STATIC, Array, Floats, detached, generator, in_float64, jax_key
-from grl_ppl.errors import InputError
+from grl_ppl.errors import InputError, listing
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.factor import Factor, Reads
 from grl_ppl.model.knowledge import Code
@@ -25,7 +26,7 @@ from grl_ppl.model.world import World, in_each_world
 class OwnFactors(Factor):
     """All of a problem's, in the order in which they were added."""
 
-    name, noun, source, takes_batches = "own", "a factor of your own", "user", False
+    name, noun, source = "own", "a factor of your own", "user"
 
     codes: tuple[Code, ...] = field(metadata=STATIC)
 
@@ -40,9 +41,21 @@ class OwnFactors(Factor):
         return cls(log.problem.knowledge[cls.name])
 
     def log_terms(self, world: World) -> Array:
-        """(factors,) what each returns, summed. NumPyro sees their sites as they run."""
+        """(..., terms) what each returns, summed. In one world, NumPyro sees their sites."""
+        if world.batch:
+            return world.each(self._in_a_batch)
         returned = [code(world) for code in self.codes]
         return jnp.stack([jnp.sum(jnp.asarray(0 if r is None else r, float)) for r in returned])
+
+    def _in_a_batch(self, world: World) -> Array:
+        """A site that NumPyro saw from inside `vmap` would be shared by all the worlds."""
+        for code in self.codes:
+            if lacking := [name for name in code.sites if name not in world.sites]:
+                raise InputError(
+                    f"{code.name}: it cannot have sites of its own ({listing(lacking)}) in a plate "
+                    "of worlds. Move them to your model, and apply it there to grl.world."
+                )
+        return self.replayed(world, jax.random.key(0))[0]
 
     def replayed(self, world: World, key: Array) -> tuple[Array, dict[str, Array]]:
         """Outside any model: the terms with those of observed sites, and the sites' values."""
@@ -79,6 +92,24 @@ def own_code(problem: Problem) -> list[str]:
     return [code.name for code in codes if code]
 
 
+def _require_terms(name: str, returned: Any, trace: Mapping[str, Any]) -> None:
+    if returned is None:
+        if not trace:
+            raise InputError(f"{name}: it returns nothing and has no sites. Return its log terms.")
+        return
+    try:
+        terms = jnp.asarray(returned)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{name}: it returns a {type(returned).__name__}. Return one array of log terms."
+        ) from None
+    if terms.dtype == bool:
+        raise InputError(
+            f"{name}: it returns True or False, which would count as log terms of 1 and 0. To say "
+            "that x > 0, return jax.nn.log_sigmoid(x / width), with a small width."
+        )
+
+
 @in_float64
 def with_factor(problem: Problem, name: str, function: Callable[[World], Any]) -> Problem:
     """See `Problem.with_factor`."""
@@ -90,6 +121,7 @@ def with_factor(problem: Problem, name: str, function: Callable[[World], Any]) -
         function,
         problem,
         replace(one.map(lambda a: jnp.asarray(a[0])), process=detached(one.process)),
+        require=partial(_require_terms, name),
     )
     kept = (each for each in problem.knowledge.get(OwnFactors.name, ()) if each.name != name)
     return replace(problem, knowledge={**problem.knowledge, OwnFactors.name: (*kept, code)})

@@ -27,12 +27,14 @@ from grl_ppl.model.priors.dirichlet import log_draws
 from grl_ppl.model.priors.families import Gaussian
 from grl_ppl.model.priors.unknown_rewards import with_unknown_rewards
 from grl_ppl.model.problem import Problem, dense_transitions
-from grl_ppl.model.tracing import as_code, recorded
+from grl_ppl.model.tracing import LocalTrace, as_code, is_latent, recorded
 from grl_ppl.model.world import Process, World
 
 DRAWS = 2000
 CERTAIN = 1e9
 """The total concentration that stands for a row which the prior fixes."""
+NEVER = 1e-200
+"""A mean probability below this is the floor that stands for 0."""
 SLACK = 1e-5
 """By which a probability may be off, as it is in single precision."""
 
@@ -91,15 +93,20 @@ class OwnPrior:
 
     def sample(self) -> tuple[Array, dict[str, Array]]:
         """Its sites, and θ."""
-        with handlers.trace() as trace:
+        return self.run()[:2]
+
+    def run(self) -> tuple[Array, dict[str, Array], dict[str, Array]]:
+        """θ, its sites, and what it returned."""
+        with LocalTrace() as trace:
             parts = self.returned()
         sites, given = recorded(trace), parts["theta"]
+        _require_batched(trace, given.shape[:-1])
         # As with Dirichlet rows, a probability stays above 0, so that its log has a gradient.
         theta = self.rows.normalise(jnp.maximum(given, jnp.exp(lowest_log(given))))
         if self.pairs is not None:
             rho = parts["rewards"].reshape(*parts["rewards"].shape[:-2], -1)[..., self.pairs]
             sites["reward"] = numpyro.deterministic("reward", rho)
-        return numpyro.deterministic("theta", theta), sites
+        return numpyro.deterministic("theta", theta), sites, parts
 
     def misfit(self, parts: dict[str, Array]) -> Array:
         """(S, A) how far each returned row is from one that the problem allows; NaN counts."""
@@ -115,10 +122,30 @@ class OwnPrior:
         return jnp.where(said, jnp.abs(given - dense_transitions(mdp, theta)).sum(-1), 0)
 
     def verify(self, problem: Problem, worlds: World) -> None:
-        """Refuse draws in which the function left what the problem allows."""
+        """Refuse draws in which the function left what the problem allows, or had no part."""
         some = worlds.flat.map(lambda a: a[:: max(worlds.theta[..., 0].size // DRAWS, 1)])
         keys = np.zeros((len(some.theta), 2), np.uint32)
-        _require_fit(problem, _drawn(self, keys, some.sites)[2])
+        theta, _, misfit, _ = _drawn(self, keys, some.sites)
+        _require_fit(problem, misfit)
+        if not np.allclose(theta, some.theta, rtol=0, atol=100 * SLACK):
+            raise InputError(
+                "posterior: its theta is not what this problem's prior gives at its sites. Give "
+                "the problem that it was sampled for."
+            )
+
+
+def _require_batched(trace: Mapping[str, Any], batch: tuple[int, ...]) -> None:
+    """Inside a plate of the caller's, its axis could otherwise pass for that of the states."""
+    own = {site["name"] for site in trace.values()}
+    for site in filter(is_latent, trace.values()):
+        for plate in site["cond_indep_stack"]:
+            if plate.name not in own and (
+                len(batch) < -plate.dim or batch[plate.dim] != plate.size
+            ):
+                raise InputError(
+                    f"prior: in the plate {plate.name!r} its sites gain a leading axis, and what "
+                    "it returns must too. Index them from the right, as in x[..., None]."
+                )
 
 
 def gives_rewards(problem: Problem) -> bool:
@@ -129,12 +156,9 @@ def gives_rewards(problem: Problem) -> bool:
 @jax.jit
 def _draws(prior: OwnPrior, keys: Array, sites: dict[str, Array]) -> Any:
     def one(key: Array, sites: dict[str, Array]) -> Any:
-        def run(function: Callable[[], Any]) -> Any:
-            with handlers.block():
-                return handlers.substitute(handlers.seed(function, key), sites)()
-
-        parts = run(prior.returned)
-        return *run(prior.sample), prior.misfit(parts), parts.get("rewards")
+        with handlers.block():
+            theta, drawn, parts = handlers.substitute(handlers.seed(prior.run, key), sites)()
+        return theta, drawn, prior.misfit(parts), parts.get("rewards")
 
     return jax.vmap(one)(keys, sites)
 
@@ -202,7 +226,9 @@ def _nearest_rows(rows: Groups, theta: Floats) -> Floats:
     mean = theta.mean(0)
     total = rows.sum(mean * (1 - mean)) / (rows.sum(theta.var(0)) + 1e-300) - 1
     total = np.where(rows.sum(theta.std(0)) < 1e-12, CERTAIN, np.clip(total, 1e-2, CERTAIN))
-    return np.asarray(np.maximum(mean * rows.spread(total), CONCENTRATIONS[0]))
+    # The least concentration marks an outcome that the prior rules out, so a rare one gets more.
+    least = CONCENTRATIONS[0] * np.where(mean > NEVER, 2, 1)
+    return np.asarray(np.maximum(mean * rows.spread(total), least))
 
 
 def _with_rewards(problem: Problem, code: Code, draws: Floats) -> Problem:
