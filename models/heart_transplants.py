@@ -7,7 +7,7 @@ With G the matrix of rates among the living, and t the time since the last visit
     P(seen in s' | s) = exp(G t)[s, s']
     p(dies at t | s) = Σ_s' exp(G t)[s, s'] · the rate of death in s'
 
-The model is that of Sharples et al. (2003), as in Jackson's R package msm. The problem's step is a
+It is meant for the data set `cav` of Christopher Jackson's R package msm. The problem's step is a
 year, which pays the part of it that is lived, so a state's value is its life expectancy.
 """
 
@@ -73,7 +73,7 @@ def problem(visits: pd.DataFrame) -> grl.Problem:
     def log_likelihood(world: grl.World) -> jax.Array:
         among_living, death = jnp.split(generator(world.sites["rates"]), [3], axis=1)
         each = np.arange(len(gaps))
-        alive = survival(among_living, jnp.array(gaps))[each, source]
+        alive = survival(among_living, jnp.array(gaps.copy()))[each, source]
         return jnp.log(jnp.hstack([alive, alive @ death])[each, target])
 
     chain = grl.Problem.from_dict({"states": list(STATES), "terminal": ["dead"], "discount": 1})

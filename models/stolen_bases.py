@@ -63,7 +63,8 @@ def problem(tries: pd.Series) -> grl.Problem:
         # A runner has few attempts, so NUTS does better with his talent in units of the spread.
         with numpyro.plate("runners", len(x)):
             talent = numpyro.sample("talent", dist.Normal())
-        odds = intercept + slope * x + spread * talent
+        # JAX remembers the precision at which it first met a NumPy array, so it gets a copy.
+        odds = intercept + slope * x.copy() + spread * talent
         # θ is each runner's (safe, out) in turn, which spares the dense array of transitions.
         return {"theta": jax.nn.sigmoid(jnp.column_stack([odds, -odds])).ravel()}
 
