@@ -20,11 +20,12 @@ from grl_ppl.io.problem import completed
 from grl_ppl.io.to_dict import differences
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.model.counts import as_counts, tally
-from grl_ppl.model.factors.own import OwnFactors, own_code
+from grl_ppl.model.factors.own import OwnFactors, own_code, probes
 from grl_ppl.model.knowledge import Code
 from grl_ppl.model.priors.families import Tally
 from grl_ppl.model.priors.mixture import Mixture
 from grl_ppl.model.priors.rewards import Rewards
+from grl_ppl.model.probing import agree
 from grl_ppl.model.problem import Problem, require_problem
 from grl_ppl.model.stamps import Stamp
 
@@ -38,7 +39,10 @@ def load_belief(path: str | os.PathLike[str], problem: Problem | None = None) ->
     belief = FILE.load(path := as_path(path), _belief)
     if problem is not None:
         require_problem(problem)
-        if keys := differences(belief.problem, problem):
+        keys = differences(belief.problem, problem)
+        if not (keys or agree(probes(belief.problem), probes(problem))):
+            keys = ["what your own prior or factors compute"]
+        if keys:
             raise InputError(
                 f"{path}: this belief is about another problem than {problem.name}: they differ in "
                 f"{listing(keys)}. To carry its log over, call fit(problem, belief.counts)."
@@ -71,8 +75,11 @@ def _rewards(prior: Rewards, arrays: dict[Any, Any]) -> Rewards:
 def _belief(dataset: xr.Dataset) -> Belief:
     arrays = {name: variable.to_numpy() for name, variable in dataset.data_vars.items()}
     problem = from_dict(json.loads(arrays["problem"].tobytes()), None, dataset.attrs["name"])
-    sites = dict(json.loads(dataset.attrs.get("own_code", "{}")))
-    codes = {name: Code(name, None, tuple(each)) for name, each in sites.items()}
+    saved = dict(json.loads(dataset.attrs.get("own_code", "{}")))
+    codes = {
+        name: Code(name, None, tuple(sites), probe=tuple(probe))
+        for name, (sites, probe) in saved.items()
+    }
     problem = replace(
         completed(problem),
         has_sink=bool(dataset.attrs["has_sink"]),

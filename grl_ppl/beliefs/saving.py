@@ -9,7 +9,7 @@ import xarray as xr
 
 from grl_ppl.io.saved import SavedFile
 from grl_ppl.io.to_dict import identity, to_dict
-from grl_ppl.model.factors.own import OwnFactors
+from grl_ppl.model.factors.own import own_code
 from grl_ppl.model.priors.families import Family, Linear
 
 if TYPE_CHECKING:
@@ -60,13 +60,12 @@ def save_belief(belief: "Belief", path: Path) -> None:
             "policy_concentration": (("policy_component", "choice"), joint.policy_concentration),
             "policy_log_weight": (("component", "policy_component"), joint.policy_log_weight),
         }
-    codes = problem.own_prior, *problem.knowledge.get(OwnFactors.name, ())
     attrs = {
         "name": problem.name,
         "problem_identity": identity(problem),
         "has_sink": int(problem.has_sink),
         "dropped": json.dumps(problem.dropped),
-        "own_code": json.dumps({code.name: code.sites for code in codes if code}),
+        "own_code": json.dumps({c.name: [c.sites, c.probe] for c in own_code(problem)}),
         "method": belief.method,
         "since_fit": belief.since_fit,
         "details": json.dumps(dict(belief.details)),

@@ -114,7 +114,7 @@ class Problem(plain.Problem):
 
     def to_dict(self) -> dict[str, Any]:
         """What a problem file for this problem holds, less its log."""
-        if names := own_code(self):
+        if names := [code.name for code in own_code(self)]:
             raise InputError(f"A problem file cannot hold code, and this has: {', '.join(names)}.")
         return to_dict(self)
 

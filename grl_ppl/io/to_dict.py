@@ -1,6 +1,7 @@
 """Writing a Problem as what a problem file holds, so that `from_dict` rebuilds it exactly."""
 
 import json
+from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
@@ -74,7 +75,10 @@ def to_dict(problem: Problem) -> dict[str, Any]:
 
 def _essence(problem: Problem) -> dict[str, str]:
     """By key, to the digits that survive being rescaled and written out."""
-    content = to_dict(problem) | ({"code": names} if (names := own_code(problem)) else {})
+    if problem.own_prior:  # Its rows were estimated from draws. Its probe tells it apart instead.
+        problem = replace(problem, prior=np.ones_like(problem.prior))
+    names = sorted(code.name for code in own_code(problem))
+    content = to_dict(problem) | ({"code": names} if names else {})
     rounded = json.loads(json.dumps(content), parse_float=lambda x: f"{float(x):.10g}")
     return {key: json.dumps(part) for key, part in rounded.items() if key not in _INESSENTIAL}
 

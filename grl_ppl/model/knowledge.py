@@ -50,6 +50,8 @@ class Code:
     """The names of its NumPyro sites."""
     observes: bool = False
     """Whether it has observed sites or factors, so that running it does not draw from it."""
+    probe: tuple[float, ...] = ()
+    """What it does at fixed inputs. See `probing`."""
 
     def __call__(self, *arguments: Any) -> Any:
         """Run it."""

@@ -149,7 +149,10 @@ class Draws:
         both = np.concatenate(
             [*watched, *(a.reshape(*shape, -1)[..., :MOST_WATCHED] for a in sites)], -1
         )
-        if self.problem.own_prior or self.own_sites:  # The user's code may hold some fixed.
+        if (
+            self.problem.own_prior or self.own_sites
+        ):  # The user's code may hold some fixed, or infinite.
+            both = both[..., ~np.isinf(both).any((0, 1))]
             both = both[..., ~(np.ptp(both, axis=(0, 1)) <= 1e-9 * np.abs(both[0, 0]))]
         return (
             Health.of(both, self.divergences)

@@ -1,6 +1,7 @@
 """A posterior that the user already has, in place of sampling again."""
 
 import inspect
+import json
 from typing import Any, cast
 
 import numpy as np
@@ -13,8 +14,9 @@ from grl_ppl.model.axes import along
 from grl_ppl.model.counts import Counts, as_counts
 from grl_ppl.model.factors.boltzmann import Boltzmann
 from grl_ppl.model.factors.choices import RecordedChoices
-from grl_ppl.model.factors.own import OwnFactors
+from grl_ppl.model.factors.own import own_code, probes
 from grl_ppl.model.priors.own import OwnPrior
+from grl_ppl.model.probing import agree
 from grl_ppl.model.problem import Problem
 from grl_ppl.model.program import model
 from grl_ppl.model.world import Process, World
@@ -58,11 +60,15 @@ def given_draws(posterior: Posterior, counts: Counts) -> Draws:
 
 
 def _site_names(problem: Problem) -> list[str]:
-    codes = problem.own_prior, *problem.knowledge.get(OwnFactors.name, ())
     scale = RecordedChoices.tilts(problem) and problem.choices and problem.choices.spread
     ours = {"reward": problem.unknown_rewards, "scale": scale, "pi": Boltzmann.reads(problem)}
-    names = [name for code in codes if code for name in code.sites]
+    names = [name for code in own_code(problem) for name in code.sites]
     return list(dict.fromkeys(names + [name for name, present in ours.items() if present]))
+
+
+def _require_same(counts: Counts, their_digest: str, their_probes: list[float]) -> None:
+    if their_digest != digest(counts) or not agree(their_probes, probes(counts.problem)):
+        raise InputError(_ANOTHER)
 
 
 def _of_run(run: MCMC, counts: Counts) -> tuple[dict[str, Floats], dict[str, Any]]:
@@ -72,9 +78,9 @@ def _of_run(run: MCMC, counts: Counts) -> tuple[dict[str, Floats], dict[str, Any
     if getattr(run.sampler, "model", None) is model:
         given = inspect.signature(model).bind(*run._args, **run._kwargs).arguments
         alpha = given.get("concentration")
-        if digest(as_counts(given["problem"], given.get("counts"))) != digest(counts) or not (
-            alpha is None or np.allclose(alpha, counts.problem.prior)
-        ):
+        theirs = as_counts(given["problem"], given.get("counts"))
+        _require_same(counts, digest(theirs), probes(theirs.problem))
+        if not (alpha is None or np.allclose(alpha, counts.problem.prior)):
             raise InputError(_ANOTHER)
     sites = {name: np.asarray(each) for name, each in run.get_samples(group_by_chain=True).items()}
     extras = run.get_extra_fields(group_by_chain=True)
@@ -82,8 +88,8 @@ def _of_run(run: MCMC, counts: Counts) -> tuple[dict[str, Floats], dict[str, Any
 
 
 def _of_tree(tree: xr.DataTree, counts: Counts) -> tuple[dict[str, Floats], dict[str, Any]]:
-    if tree["posterior"].attrs.get("digest", digest(counts)) != digest(counts):
-        raise InputError(_ANOTHER)
+    if {"digest", "own_code"} <= (attrs := tree["posterior"].attrs).keys():
+        _require_same(counts, attrs["digest"], json.loads(attrs["own_code"]))
     labels = {"parameter": counts.problem.labels, "reward_parameter": counts.problem.reward_labels}
 
     def arrays(group: str) -> dict[str, Floats]:

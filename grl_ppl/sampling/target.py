@@ -47,37 +47,31 @@ def _transform(site: Any) -> Any:
     return biject_to(site["fn"].support)
 
 
+def _unconstrained(trace: Any) -> Point:
+    latent = filter(is_latent, trace.values())
+    return {site["name"]: _transform(site).inv(site["value"]) for site in latent}
+
+
 @jax.jit
 def _prior_point(model: Model, key: Array) -> tuple[Point, Array]:
     """A draw of the sites from their priors, unconstrained; and the potential there."""
-    z: Point = {}
-
-    def drawn(site: Any) -> Array | None:
-        if not is_latent(site):
-            return None
-        shape = site["kwargs"]["sample_shape"]
-        value = site["fn"].sample(jax.random.fold_in(key, len(z)), shape)
-        z[site["name"]] = jnp.nan_to_num(_transform(site).inv(value), posinf=30, neginf=-30)
-        return value
-
-    _sites(model, drawn)
+    with handlers.block():
+        trace = handlers.trace(handlers.seed(model, key)).get_trace()
+    z = {n: jnp.nan_to_num(a, posinf=30, neginf=-30) for n, a in _unconstrained(trace).items()}
     return z, potential_energy(model, (), {}, z)
 
 
 @jax.jit
 def _shapes(model: Model) -> Point:
     """Zeros in the shapes of the unconstrained sites."""
-    z: Point = {}
 
-    def zero(site: Any) -> Array | None:
+    def anything(site: Any) -> Array | None:
         if not is_latent(site):
             return None
-        shape = site["kwargs"]["sample_shape"] + site["fn"].shape()
-        z[site["name"]] = jnp.zeros(_transform(site).inverse_shape(shape))
-        return _transform(site)(z[site["name"]])
+        return jnp.zeros(site["kwargs"]["sample_shape"] + site["fn"].shape())
 
-    _sites(model, zero)
-    return z
+    latent = filter(is_latent, _sites(model, anything).values())
+    return {s["name"]: jnp.zeros(_transform(s).inverse_shape(s["value"].shape)) for s in latent}
 
 
 def _framed(frame: Frame | None, z: Point) -> Point:

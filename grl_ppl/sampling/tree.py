@@ -1,5 +1,6 @@
 """Draws as a labelled DataTree, ready for ArviZ."""
 
+import json
 from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
@@ -16,7 +17,7 @@ from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.factors.boltzmann import Boltzmann
 from grl_ppl.model.factors.opinions import Opinions
-from grl_ppl.model.factors.own import own_code
+from grl_ppl.model.factors.own import probes
 from grl_ppl.model.joint import Model
 from grl_ppl.model.knowledge import Code
 from grl_ppl.model.priors.dirichlet import log_beta
@@ -45,7 +46,7 @@ def digest(counts: Counts) -> str:
     numbers = jax.tree.leaves(
         (arrays, priors, counts.rewards, problem.choices and vars(problem.choices))
     )
-    words = problem.discount, problem.coupling, problem.temperature, own_code(problem)
+    words = problem.discount, problem.coupling, problem.temperature
     text = repr((words, [each.content for each in problem.statements]))
     parts = [text.encode(errors="replace"), *(np.asarray(a, float).tobytes() for a in numbers)]
     return sha256(b"".join(parts)).hexdigest()[:16]
@@ -117,6 +118,7 @@ def as_tree(draws: Draws, seed: int) -> xr.DataTree:
         "sampler": draws.sampler,
         "seed": str(seed),
         "digest": digest(draws.counts),
+        "own_code": json.dumps(probes(problem)),
     }
     return xr.DataTree.from_dict(
         {name: _group(draws, each, attrs) for name, each in groups.items()}

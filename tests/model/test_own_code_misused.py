@@ -8,6 +8,7 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpyro import handlers
+from numpyro.contrib.control_flow import scan
 from numpyro.infer import MCMC, NUTS
 from numpyro.infer.util import log_density
 from oracles import assert_agree, chain_mean
@@ -168,5 +169,50 @@ def test_a_run_is_compared_by_its_named_arguments():
 
 def test_a_posterior_of_another_prior_with_the_same_sites_is_refused():
     posterior = grl.sample(BASE.with_prior(one_chance), COUNTS)
+    del posterior["posterior"].attrs["digest"]  # As in a tree that ArviZ made from a run.
     with pytest.raises(grl.InputError, match="not what this problem's prior gives"):
         grl.fit(BASE.with_prior(lambda: 1 - one_chance()), COUNTS, posterior=posterior)
+
+
+def pulled(strength):
+    return BASE.with_factor("pull", lambda world: strength * world.theta[0])
+
+
+def centred(mean):
+    return BASE.with_prior(
+        lambda: rows(jnp.ones((2, 2)) * jax.nn.sigmoid(numpyro.sample("x", dist.Normal(mean, 1))))
+    )
+
+
+@pytest.mark.parametrize("build", [pulled, centred])
+def test_code_of_the_same_name_with_other_numbers_is_another_problem(build, tmp_path):
+    posterior = grl.sample(build(2), COUNTS)
+    with pytest.raises(grl.InputError, match="another problem"):
+        grl.fit(build(-2), COUNTS, posterior=posterior)
+    grl.fit(build(2), COUNTS, posterior=posterior).save(path := tmp_path / "belief.nc")
+    with pytest.raises(grl.InputError, match="what your own prior or factors compute"):
+        grl.load_belief(path, build(-2))
+    grl.load_belief(path).save(path)
+    assert grl.load_belief(path, build(2)).counts.by_edge.sum() == COUNTS.sum()
+
+
+def test_a_random_walk_by_scan_has_the_prior_of_a_sum_of_its_steps():
+    def walk():
+        def step(last, _):
+            return (now := numpyro.sample("x", dist.Normal(last, 0.5))), now
+
+        return rows(jax.nn.sigmoid(scan(step, 1.0, None, length=4)[1]).reshape(2, 2))
+
+    x = grl.sample(BASE.with_prior(walk))["posterior"]["x"].to_numpy()
+    assert_agree(chain_mean((x - 1) ** 2), (0.25 * np.arange(1, 5), 0))
+
+
+def test_a_plain_chain_with_a_factor_has_a_report_and_a_site_may_be_infinite():
+    def factor(world):
+        numpyro.deterministic("floor", jnp.array([-jnp.inf, world.theta[0]]))
+        return world.theta[0]
+
+    chain = grl.Problem.from_dict({"states": 2, "discount": 0.8, "rewards": {1: 1}})
+    report = grl.check(chain.with_factor("f", factor), [[1, 2], [3, 1]])
+    assert report.verdict == "pass"
+    assert "without expert" not in repr(report)

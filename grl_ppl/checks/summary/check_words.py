@@ -106,7 +106,7 @@ def about_the_log(data: Data, *, in_full: bool) -> Iterator[Section]:
             "row is wrong there, or a prior is too sure."
         )
     elif pairs:
-        sentences.append(f"The counts from all {len(pairs):,} rows seen are as the model predicts.")
+        sentences.append("The counts from every row seen are as the model predicts.")
     if not markov:
         sentences.append("Whether the previous state matters could not be tested on this log.")
     elif markov["dependent"]:

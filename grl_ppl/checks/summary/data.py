@@ -67,7 +67,8 @@ def _own_sites(draws: Draws) -> list[Data]:
     found = []
     for name, site in draws.own_sites.items():
         values = pooled(site).astype(float)
-        figures = values.mean(0), values.std(0), *np.quantile(values, [0.05, 0.95], axis=0)
+        with np.errstate(invalid="ignore"):  # A recorded value may be infinite.
+            figures = values.mean(0), values.std(0), *np.quantile(values, [0.05, 0.95], axis=0)
         for at in np.ndindex(values.shape[1:]):
             entry = dict(
                 zip(("mean", "sd", "q05", "q95"), (each[at] for each in figures), strict=True)

@@ -30,7 +30,7 @@ def about_knowledge(counts: Counts) -> Data:
         "statements": len(problem.statements),
         "choices": problem.choices.counts.sum() if problem.choices else 0,
         "tilted": not is_conjugate(problem),
-        "own_code": own_code(problem),
+        "own_code": [code.name for code in own_code(problem)],
         "dropped": problem.dropped,
     }
 

@@ -51,8 +51,8 @@ def _state_table(data: Data, states: list[Data]) -> tuple[list[str], list[list[s
     if data["problem"]["actions"]:
         columns["action"] = _action
         columns["P(best)"] = lambda s: chance(_sureness(s))
-    if data["problem"]["opinions"] or data["problem"]["tilted"]:
-        columns["without expert"] = lambda s: chance(s["p_best_without_expert"][s["action"]])
+        if any(data["problem"][kind] for kind in ("opinions", "statements", "choices")):
+            columns["without expert"] = lambda s: chance(s["p_best_without_expert"][s["action"]])
     columns["value (90% interval)"] = _value
     return list(columns), [[cell(state) for cell in columns.values()] for state in states]
 

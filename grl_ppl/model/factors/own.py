@@ -15,10 +15,11 @@ from grl_ppl.errors import InputError, listing
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.factor import Factor, Reads
 from grl_ppl.model.knowledge import Code
-from grl_ppl.model.priors.own import prior_worlds
+from grl_ppl.model.priors.own import OwnPrior, prior_worlds
+from grl_ppl.model.probing import probed, scattered
 from grl_ppl.model.problem import Problem
 from grl_ppl.model.tracing import as_code, log_probability, recorded
-from grl_ppl.model.world import World, in_each_world
+from grl_ppl.model.world import Process, World, in_each_world
 
 
 @jax.tree_util.register_dataclass
@@ -86,10 +87,14 @@ class OwnFactors(Factor):
         return worlds.with_sites(in_each_world(OwnFactors.replayed, self, worlds, keys)[1])
 
 
-def own_code(problem: Problem) -> list[str]:
-    """The names of the user's functions in a problem."""
-    codes = problem.own_prior, *problem.knowledge.get(OwnFactors.name, ())
-    return [code.name for code in codes if code]
+def own_code(problem: Problem) -> list[Code]:
+    """The user's functions in a problem."""
+    return [c for c in (problem.own_prior, *problem.knowledge.get(OwnFactors.name, ())) if c]
+
+
+def probes(problem: Problem) -> list[float]:
+    """Those of all its code, end to end. Another order of the same factors changes nothing."""
+    return [x for code in sorted(own_code(problem), key=lambda c: c.name) for x in code.probe]
 
 
 def _require_terms(name: str, returned: Any, trace: Mapping[str, Any]) -> None:
@@ -110,6 +115,15 @@ def _require_terms(name: str, returned: Any, trace: Mapping[str, Any]) -> None:
         )
 
 
+def _in_fixed_world(problem: Problem, code: Code, index: Array) -> Array:
+    sites = OwnPrior.of(problem).sample()[1] if problem.own_prior else {}
+    if (rewards := problem.unknown_rewards) and "reward" not in sites:
+        sites["reward"] = rewards.mean + rewards.std * scattered("", index, rewards.mean.shape) / 4
+    theta = problem.rows.normalise(jnp.exp(scattered("theta", index, problem.prior.shape)))
+    world = World(detached(Process.of(problem)), theta, sites)
+    return OwnFactors((code,)).log_terms(world)
+
+
 @in_float64
 def with_factor(problem: Problem, name: str, function: Callable[[World], Any]) -> Problem:
     """See `Problem.with_factor`."""
@@ -123,5 +137,6 @@ def with_factor(problem: Problem, name: str, function: Callable[[World], Any]) -
         replace(one.map(lambda a: jnp.asarray(a[0])), process=detached(one.process)),
         require=partial(_require_terms, name),
     )
+    code = replace(code, probe=probed(partial(_in_fixed_world, problem, code)))
     kept = (each for each in problem.knowledge.get(OwnFactors.name, ()) if each.name != name)
     return replace(problem, knowledge={**problem.knowledge, OwnFactors.name: (*kept, code)})

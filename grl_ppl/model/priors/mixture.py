@@ -73,7 +73,7 @@ class Mixture:
 
     def update(self, counts: Floats) -> Self:
         """The posterior after `counts` (D,)."""
-        log_weight, _ = self.reweighted(counts)
+        log_weight = self.reweighted(counts)[0] if counts.any() else self.log_weight
         return replace(self, concentration=self.concentration + counts, log_weight=log_weight)
 
     def log_evidence(self, counts: Floats) -> float:

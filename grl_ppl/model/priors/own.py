@@ -26,6 +26,7 @@ from grl_ppl.model.priors.chart import lowest_log
 from grl_ppl.model.priors.dirichlet import log_draws
 from grl_ppl.model.priors.families import Gaussian
 from grl_ppl.model.priors.unknown_rewards import with_unknown_rewards
+from grl_ppl.model.probing import probed
 from grl_ppl.model.problem import Problem, dense_transitions
 from grl_ppl.model.tracing import LocalTrace, as_code, is_latent, recorded
 from grl_ppl.model.world import Process, World
@@ -213,6 +214,8 @@ def with_prior(problem: Problem, function: Callable[[], Any]) -> Problem:
             "prior: an earlier prior gave the rewards. Start from the problem without it."
         )
     code = as_code("prior", function, problem)
+    unprobed = OwnPrior.of(replace(problem, own_prior=code))
+    code = replace(code, probe=probed(lambda _: unprobed.returned()))
     prior = OwnPrior.of(problem := replace(problem, own_prior=code))
     rng = generator(0, "own prior")
     theta, _, misfit, rewards = _drawn(prior, np.array([jax_key(rng) for _ in range(DRAWS)]), {})
