@@ -10,79 +10,73 @@ After n pulls in all, n_a of them of arm a:
 σ is the rewards' noise: 1/2 for Bernoulli arms, which gives UCB1 as published.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from math import log
 
 import numpy as np
 
 from grl_ppl.arrays import Array, Floats
-from grl_ppl.bandits.arms import Tally
+from grl_ppl.bandits.arms import History
 from grl_ppl.bandits.gittins import Indices
-from grl_ppl.bandits.opinion import tilted_draw, tilted_upper
-from grl_ppl.bandits.shortcuts import ContendingQuantiles, contending_draws, worthwhile
+from grl_ppl.bandits.opinion import tilted_draw, tilted_isf
+from grl_ppl.bandits.pruning import PrunedQuantiles, can_prune, pruned_draws
+
+type Policy = Callable[[History, Array | None, np.random.Generator], Array]
+"""From the history and the arms allowed to a score for each arm, in the history's shape.
+
+Only which of the allowed arms score highest has to be right. A policy may cache its own work, but
+nothing that changes a choice, so it is never saved. `weights` are an opinion's; see `opinion.py`.
+"""
 
 
-class Policy(Protocol):
-    """It may remember its own work, but nothing that changes a choice, so it is never saved."""
-
-    def scores(self, tally: Tally, allowed: Array | None, rng: np.random.Generator) -> Array:
-        """In the tally's shape. Only which of the allowed arms score highest has to be right."""
-
-
-class UCB1:
-    """Optimism without a prior. Each arm is pulled once first."""
-
-    def scores(self, tally: Tally, allowed: Array | None, rng: np.random.Generator) -> Array:
-        """Upper confidence bounds."""
-        pulls = np.maximum(tally.pulls, 1)
-        bonus = 2 * tally.belief.noise * np.sqrt(2 * np.log(max(tally.steps, 1)) / pulls)
-        return np.where(tally.pulls > 0, tally.totals / pulls + bonus, np.inf)
+def ucb1(history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
+    """Upper confidence bounds, which use no prior. Each arm is pulled once first."""
+    pulls = np.maximum(history.pulls, 1)
+    bonus = 2 * history.belief.noise * np.sqrt(2 * log(max(history.steps, 1)) / pulls)
+    return np.where(history.pulls > 0, history.totals / pulls + bonus, np.inf)
 
 
 @dataclass
 class BayesUCB:
-    """Optimism from the posterior. It starts at the median, so the prior guides the first pull."""
+    """Upper posterior quantiles. They start at the median, so the prior guides the first pull."""
 
     weights: Floats | None
-    contending: ContendingQuantiles | None = None
+    pruned: PrunedQuantiles | None = None
 
-    def scores(self, tally: Tally, allowed: Array | None, rng: np.random.Generator) -> Array:
-        """Upper quantiles."""
-        belief, tail = tally.belief, 1 / (tally.steps + 2)
+    def scores(self, history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
+        """The policy."""
+        belief, tail = history.belief, 1 / (history.steps + 2)
         if self.weights is not None:
-            return tilted_upper(belief, self.weights, tail)
-        if worthwhile(belief, allowed):
-            self.contending = self.contending or ContendingQuantiles(belief.shape[1])
-            return self.contending.scores(belief, tally, tail)
-        return belief.upper(tail)
+            return tilted_isf(belief, self.weights, tail)
+        if history.runs and can_prune(belief, allowed):
+            self.pruned = self.pruned or PrunedQuantiles(belief.shape[1])
+            return self.pruned.scores(belief, history, tail)
+        return belief.isf(tail)
 
 
-@dataclass
-class Thompson:
-    """Each arm is pulled with the probability that it is best."""
-
-    weights: Floats | None
-
-    def scores(self, tally: Tally, allowed: Array | None, rng: np.random.Generator) -> Array:
-        """A draw of the means."""
-        belief = tally.belief
-        if self.weights is not None:
-            return tilted_draw(belief, self.weights, rng)
-        return contending_draws(belief, rng) if worthwhile(belief, allowed) else belief.draw(rng)
+def thompson(
+    weights: Floats | None, history: History, allowed: Array | None, rng: np.random.Generator
+) -> Array:
+    """A posterior draw, so that each arm is pulled with the probability that it is best."""
+    belief = history.belief
+    if weights is not None:
+        return tilted_draw(belief, weights, rng)
+    if history.runs and can_prune(belief, allowed):
+        return pruned_draws(belief, rng)
+    return belief.draw(rng)
 
 
-@dataclass
-class Gittins:
-    """The optimum for discounted rewards from independent arms that are always available."""
+def gittins(
+    indices: Indices, history: History, allowed: Array | None, rng: np.random.Generator
+) -> Array:
+    """Optimal for discounted rewards from independent arms that are always available.
 
-    indices: Indices
-
-    def scores(self, tally: Tally, allowed: Array | None, rng: np.random.Generator) -> Array:
-        """An index is at least the mean, which spares solving for an arm that is well ahead."""
-        belief, pulls = tally.belief, tally.pulls
-        leading = pulls > tally.steps / 2
-        scores = np.array(belief.mean)
-        scores[~leading] = self.indices.of(belief[~leading])
-        unsure = leading & ((scores >= np.where(leading, scores, -np.inf).max(0)).sum(0) > 1)
-        scores[unsure] = self.indices.of(belief[unsure])
-        return scores
+    An index is at least the mean, which spares solving for an arm that is well ahead.
+    """
+    belief, leading = history.belief, history.pulls > history.steps / 2
+    scores = np.array(belief.mean)
+    scores[~leading] = indices.of(belief[~leading])
+    unsure = leading & ((scores >= np.where(leading, scores, -np.inf).max(0)).sum(0) > 1)
+    scores[unsure] = indices.of(belief[unsure])
+    return scores

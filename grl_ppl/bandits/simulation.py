@@ -10,21 +10,18 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from grl_ppl.arrays import Bools, Floats, Ints, generator
-from grl_ppl.bandits.arms import Arms, Bernoulli, Tally, best
+from grl_ppl.bandits.arms import Arms, Bernoulli, History, random_argmax
 from grl_ppl.bandits.policies import Policy
-from grl_ppl.bandits.settings import (
-    DOUBT,
-    LARGEST,
-    Opinion,
-    Settings,
-    numbers_within,
-    require_discount_used,
-)
+from grl_ppl.bandits.settings import DOUBT, LARGEST, Opinion, Settings
 from grl_ppl.curves import over_runs
-from grl_ppl.errors import InputError, whole_number
+from grl_ppl.errors import InputError
 from grl_ppl.model.axes import upright
 from grl_ppl.model.inputs import numbers
+from grl_ppl.options import at_most, between, each, whole_number
 from grl_ppl.progress import progress
+from grl_ppl.report.data import Data
+from grl_ppl.report.phrases import Section, counted
+from grl_ppl.report.result import Captioned, Tabular
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,8 +31,10 @@ MOST_RUNS, MOST_CELLS, MOST_STEPS = 100_000, 5_000_000, 100_000_000
 
 
 @dataclass(frozen=True, repr=False)
-class Simulation:
-    """What `simulate` found. It prints as its table."""
+class Simulation(Tabular):
+    """What `simulate` found. It prints as its table, and shows its curves in a notebook."""
+
+    _stem = "simulation"
 
     regret: xr.DataArray
     """(policy, run, step) the sum of the best mean on offer less the pulled one, at ≤ 200 steps."""
@@ -56,37 +55,51 @@ class Simulation:
 
     def plot(self) -> "Figure":
         """Regret against time, with bands of two standard errors."""
-        from grl_ppl.bandits.plots import plot_regret  # Matplotlib is slow to import.
+        from grl_ppl.figures import learning_curves  # Matplotlib is slow to import.
 
-        return plot_regret(self.curves)
+        return learning_curves(self.curves, "pulls", regret="regret, ± 2 standard errors")
 
-    def __repr__(self) -> str:
-        runs, steps = self.regret.sizes["run"], int(self.regret["step"][-1])
-        return f"{runs:,} runs of {steps:,} pulls\n{self.table.to_string(float_format='%.5g')}"
+    @property
+    def details(self) -> Data:
+        """The size of the simulation."""
+        return {"runs": self.regret.sizes["run"], "steps": int(self.regret["step"][-1])}
+
+    def _heading(self) -> Section:
+        runs, steps = self.details.values()
+        return Section(f"{counted(runs, 'run')} of {counted(steps, 'pull')}", [])
+
+    def _plots(self) -> Captioned:
+        yield "Mean regret over the runs, with bands of two standard errors.", self.plot()
 
 
 def _play(
-    name: str, policy: Policy, prior: Arms, means: Floats, masks: Bools, marks: Ints, seed: int
+    name: str,
+    policy: Policy,
+    prior: Arms,
+    means: Floats,
+    masks: Bools,
+    checkpoints: Ints,
+    seed: int,
 ) -> tuple[Floats, Floats, Floats]:
-    """The regret and the total reward at each mark, and the pulls, with the runs first."""
+    """The regret and the total reward at each checkpoint, and the pulls, with the runs first."""
     runs = np.arange(means.shape[1])
-    tally, top, regret, record = Tally(prior, len(runs)), means.max(0), np.zeros(len(runs)), []
-    # Every policy meets the same luck, and its result does not depend on which others are run.
+    history, top, regret, record = History(prior, len(runs)), means.max(0), np.zeros(len(runs)), []
+    # Common random numbers for the rewards; no policy's result depends on which others are run.
     world, rng = generator(seed, "rewards"), generator(seed, name)
-    with progress(f"Simulating {name}", int(marks[-1])) as advance:
-        for mark in marks:
-            for step in range(tally.steps, mark):
+    with progress(f"Simulating {name}", int(checkpoints[-1])) as advance:
+        for checkpoint in checkpoints:
+            for step in range(history.steps, checkpoint):
                 mask = masks[step % len(masks)]
                 allowed = None if mask.all() else mask
-                at = best(policy.scores(tally, allowed, rng), allowed, rng), runs
+                at = random_argmax(policy(history, allowed, rng), allowed, rng), runs
                 pulled = means[at]
                 regret += (top if allowed is None else means[allowed].max(0)) - pulled
-                tally.add(at, tally.belief.rewards(pulled, at, world))
-                tally.steps += 1
+                history.add(at, history.belief.rewards(pulled, at, world))
+                history.steps += 1
                 advance(1)
-            record.append([regret.copy(), tally.totals.sum(0)])
+            record.append([regret.copy(), history.totals.sum(0)])
     regrets, totals = np.transpose(record, (1, 2, 0))
-    return regrets, totals, tally.pulls.T
+    return regrets, totals, history.pulls.T
 
 
 def _arms_and_means(given: Any, runs: int) -> tuple[Any, Floats]:
@@ -133,34 +146,30 @@ def simulate(
         discount: for `gittins`. Regret is not discounted.
         mask: (arms,) or (steps, arms), true for the arms on offer.
     """
-    steps, runs = whole_number("steps", steps, 1), whole_number("runs", runs, 1)
+    steps = whole_number("steps", steps, 1, MOST_STEPS)
+    runs = whole_number("runs", runs, 1, MOST_RUNS)
     arms, truth = _arms_and_means(means, runs)
-    if runs > MOST_RUNS or runs * truth.shape[-1] > MOST_CELLS or steps > MOST_STEPS:
-        raise InputError(
-            f"the limits are {MOST_RUNS:,} runs, {MOST_CELLS:,} runs × arms and {MOST_STEPS:,} "
-            "steps. Ask for fewer."
-        )
+    at_most("runs", runs * truth.shape[-1], MOST_CELLS, "runs × arms")
     settings = Settings(arms, prior, opinion, doubt)
     if isinstance(settings.prior, Bernoulli):
-        numbers_within("a Bernoulli arm's mean", truth, 0, 1)
-    numbers_within("a mean", truth, -LARGEST, LARGEST)
+        each(between, "a Bernoulli arm's mean", truth, 0, 1)
+    each(between, "a mean", truth, -LARGEST, LARGEST)
     names = list(policies) if isinstance(policies, list | tuple) else [policies]
-    chosen = {str(name): settings.policy(str(name), discount) for name in names}
-    if not names or len(chosen) < len(names):
-        raise InputError("policies: give at least one policy, and each of them once.")
-    require_discount_used(chosen, discount)
+    chosen = settings.policies(list(map(str, names)), discount)
     count = len(settings.arms)
     masks = np.atleast_2d(np.ones(count, bool) if mask is None else settings.mask(mask, steps))
     truth = np.broadcast_to(truth, (runs, count)).T.copy()
-    marks = np.unique(np.linspace(1, steps, RECORDED).round().astype(int))
-    played = [_play(*named, settings.prior, truth, masks, marks, seed) for named in chosen.items()]
+    checkpoints = np.unique(np.linspace(1, steps, RECORDED).round().astype(int))
+    played = [
+        _play(*named, settings.prior, truth, masks, checkpoints, seed) for named in chosen.items()
+    ]
     regret, total, pulls = map(np.array, zip(*played, strict=True))
 
     def labelled(values: Any, dim: str, labels: Any) -> xr.DataArray:
         return xr.DataArray(values, {"policy": list(chosen), dim: labels}, ("policy", "run", dim))
 
     return Simulation(
-        labelled(regret, "step", marks),
-        labelled(total, "step", marks),
+        labelled(regret, "step", checkpoints),
+        labelled(total, "step", checkpoints),
         labelled(pulls.astype(int), "arm", list(settings.arms)),
     )

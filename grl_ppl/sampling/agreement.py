@@ -34,7 +34,7 @@ def quantities(draws: Draws) -> dict[str, Floats]:
         found |= {f"{name}[{label}]": each for label, each in zip(labels, values, strict=False)}
     if problem.has_decisions:
         pairs = np.argwhere(problem.available & (problem.available.sum(1) > 1)[:, None])
-        for state, action in pairs[:: len(pairs) // MOST_COMPARED + 1]:
+        for state, action in pairs[:: len(pairs) // MOST_COMPARED + 1].tolist():
             found[f"P({problem.describe(state, action)} is best)"] = pooled(
                 draws.best[..., state, action]
             )

@@ -86,7 +86,7 @@ def mixed(
     doubt: float,
     rng: np.random.Generator,
 ) -> Draws:
-    """Each of the `informed` draws gives way to one `without` the opinions, by their probability."""
+    """Each `informed` draw gives way to one `without` the opinions, by their probability."""
     (log_factor, error), shape = found, informed.theta.shape[:2]
     share = p_informed(log_factor, doubt)
     others = np.nonzero(rng.random(shape) >= share[:, None])

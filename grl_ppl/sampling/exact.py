@@ -28,7 +28,7 @@ DRAWS_OF_A_RUNG, MOST_TO_BRIDGE = 150, 2500
 
 
 @dataclass
-class Posterior:
+class Sampler:
     """A chain for each log. It remembers what it has learned, for a longer run."""
 
     model: Model
@@ -44,10 +44,10 @@ class Posterior:
         return all(log is self.logs[0] for log in self.logs)
 
     @cached_property
-    def _parts(self) -> tuple["Posterior", "Posterior"]:
+    def _parts(self) -> tuple["Sampler", "Sampler"]:
         """With an informed expert, and without the opinions."""
         models = self.model.trusting(), self.model.without_opinions()
-        informed, without = (Posterior(each, self.logs, self.rng, self.method) for each in models)
+        informed, without = (Sampler(each, self.logs, self.rng, self.method) for each in models)
         return informed, without
 
     def draw(self, draws: int, spacing: int = 1, caution: int = 0) -> Draws:
@@ -84,9 +84,9 @@ class Posterior:
         """Log B and its error, for each distinct log."""
         opinions = self.model.find(Opinions)
         assert opinions is not None
-        if informed.log_evidence is not None:
-            if (other := self._parts[1]._log_evidence(without)) is not None:
-                return np.array([informed.log_evidence - other]), np.array([0.05])
+        own = informed.log_evidence
+        if own is not None and (other := self._parts[1]._log_evidence(without)) is not None:
+            return np.array([own - other]), np.array([0.05])
 
         def log_likelihood(draws: Draws) -> Floats:
             some = draws.worlds.map(lambda a: a[:, :: -(-a.shape[1] // MOST_TO_BRIDGE)])
@@ -108,9 +108,9 @@ def weigh_opinions(draws: Draws, rng: np.random.Generator) -> BayesFactor | None
     model, (chains, length) = Model.of(draws.counts), draws.theta.shape[:2]
     if (opinions := model.find(Opinions)) not in model.tilt or opinions is None:
         return None
-    posterior, length = Posterior(model, [draws.counts] * chains, rng), min(length, 1000)
-    informed = posterior._parts[0].draw(length) if opinions.doubt else draws
-    (log_factor,), (error,) = posterior._bayes_factor(informed, posterior._parts[1].draw(length))
+    sampler, length = Sampler(model, [draws.counts] * chains, rng), min(length, 1000)
+    informed = sampler._parts[0].draw(length) if opinions.doubt else draws
+    (log_factor,), (error,) = sampler._bayes_factor(informed, sampler._parts[1].draw(length))
     return BayesFactor(
         float(log_factor), float(error), float(p_informed(log_factor, opinions.doubt))
     )
@@ -126,7 +126,7 @@ def draw(
     counts: Counts, rng: np.random.Generator, *, chains: int, draws: int, method: Method = "auto"
 ) -> Draws:
     """Sample the posterior once."""
-    return Posterior(Model.of(counts), [counts] * chains, rng, method).draw(draws)
+    return Sampler(Model.of(counts), [counts] * chains, rng, method).draw(draws)
 
 
 def draw_until_healthy(
@@ -144,7 +144,7 @@ def draw_until_healthy(
     They are thinned where `exactly` so many draws are wanted, or where memory allows no more.
     Health is then enough, and thinning stops once the draws are nearly independent.
     """
-    problem, posterior = counts.problem, Posterior(Model.of(counts), [counts] * chains, rng, method)
+    problem, sampler = counts.problem, Sampler(Model.of(counts), [counts] * chains, rng, method)
     first = draws if exactly else affordable(problem, draws, chains)
     if first == LEAST_DRAWS < draws:  # So few draws pass on R-hat only if nearly independent.
         first *= 2
@@ -154,7 +154,7 @@ def draw_until_healthy(
 
     def run(effort: Effort) -> Draws:
         kept = most(first * effort.length)
-        return posterior.draw(kept, -(-first * effort.length // kept), effort.caution)
+        return sampler.draw(kept, -(-first * effort.length // kept), effort.caution)
 
     def judge(found: Draws) -> tuple[float, bool]:
         health, kept = found.quick_health if exactly else found.health, found.theta.shape[1]

@@ -1,5 +1,7 @@
 """A posterior that the user already has, in place of sampling again."""
 
+import inspect
+import json
 from typing import Any, cast
 
 import numpy as np
@@ -12,8 +14,11 @@ from grl_ppl.model.axes import along
 from grl_ppl.model.counts import Counts, as_counts
 from grl_ppl.model.factors.boltzmann import Boltzmann
 from grl_ppl.model.factors.choices import RecordedChoices
-from grl_ppl.model.factors.own import OwnFactors
+from grl_ppl.model.factors.own import own_code, probes
+from grl_ppl.model.priors.own import OwnPrior
+from grl_ppl.model.probing import agree
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.program import model
 from grl_ppl.model.world import Process, World
 from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.tree import digest
@@ -49,29 +54,33 @@ def given_draws(posterior: Posterior, counts: Counts) -> Draws:
     logs = sites.get("log_theta", problem.rows.log_normalise(np.log(np.maximum(theta, 1e-300))))
     kept = {name: np.asarray(sites[name], float) for name in needed}
     worlds = World(Process.of(problem), problem.rows.normalise(theta), kept, logs)
+    if problem.own_prior and problem.own_prior.function:
+        OwnPrior.of(problem).verify(problem, worlds)
     return Draws(counts, worlds, sampler, stats)
 
 
 def _site_names(problem: Problem) -> list[str]:
-    codes = problem.own_prior, *problem.knowledge.get(OwnFactors.name, ())
     scale = RecordedChoices.tilts(problem) and problem.choices and problem.choices.spread
     ours = {"reward": problem.unknown_rewards, "scale": scale, "pi": Boltzmann.reads(problem)}
-    names = [name for code in codes if code for name in code.sites]
+    names = [name for code in own_code(problem) for name in code.sites]
     return list(dict.fromkeys(names + [name for name, present in ours.items() if present]))
+
+
+def _require_same(counts: Counts, their_digest: str, their_probes: list[float]) -> None:
+    if their_digest != digest(counts) or not agree(their_probes, probes(counts.problem)):
+        raise InputError(_ANOTHER)
 
 
 def _of_run(run: MCMC, counts: Counts) -> tuple[dict[str, Floats], dict[str, Any]]:
     if run.last_state is None:
         raise InputError("posterior: this MCMC has not been run. Call its run first.")
     # NumPyro keeps the model's arguments. Those of a model of the user's own cannot be compared.
-    arguments = [*getattr(run, "_args", ()), *getattr(run, "_kwargs", {}).values()]
-    if (
-        arguments
-        and isinstance(arguments[0], Problem)
-        and run.sampler.model.__module__.startswith("grl_ppl.")
-    ):
-        log = arguments[1] if len(arguments) > 1 else None
-        if digest(as_counts(arguments[0], log)) != digest(counts):
+    if getattr(run.sampler, "model", None) is model:
+        given = inspect.signature(model).bind(*run._args, **run._kwargs).arguments
+        alpha = given.get("concentration")
+        theirs = as_counts(given["problem"], given.get("counts"))
+        _require_same(counts, digest(theirs), probes(theirs.problem))
+        if not (alpha is None or np.allclose(alpha, counts.problem.prior)):
             raise InputError(_ANOTHER)
     sites = {name: np.asarray(each) for name, each in run.get_samples(group_by_chain=True).items()}
     extras = run.get_extra_fields(group_by_chain=True)
@@ -79,8 +88,8 @@ def _of_run(run: MCMC, counts: Counts) -> tuple[dict[str, Floats], dict[str, Any
 
 
 def _of_tree(tree: xr.DataTree, counts: Counts) -> tuple[dict[str, Floats], dict[str, Any]]:
-    if tree["posterior"].attrs.get("digest", digest(counts)) != digest(counts):
-        raise InputError(_ANOTHER)
+    if {"digest", "own_code"} <= (attrs := tree["posterior"].attrs).keys():
+        _require_same(counts, attrs["digest"], json.loads(attrs["own_code"]))
     labels = {"parameter": counts.problem.labels, "reward_parameter": counts.problem.reward_labels}
 
     def arrays(group: str) -> dict[str, Floats]:

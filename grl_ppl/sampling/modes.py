@@ -93,15 +93,13 @@ def _unvisited(space: Space, draws: Draws, rng: np.random.Generator) -> Referenc
     # Many opinions can bear on a shared row or a site, so those get half of the trials.
     parts = space.rows.count + space.coordinates
     common = np.arange(parts) >= space.rows.count - len(problem.shared)
-    chances = 1 / parts + common / max(common.sum(), 1)
+    chances = 1 / parts + common / max(int(common.sum()), 1)
     part = np.sort(rng.choice(parts, trials, p=chances / chances.sum()))
     bases = rng.choice(total, min(total, trials // 8), replace=False)
     start, base = points_of(space, draws, bases), rng.integers(len(bases), size=trials)
     moved, log_ratio = start.take(base), -space.evaluate(start)[0][base]
     wide = Reference.everywhere(space, wide=True)
-    for each, first, count in zip(
-        *np.unique(part, return_index=True, return_counts=True), strict=True
-    ):
+    for each, first, count in np.transpose(np.unique(part, True, return_counts=True)).tolist():
         at = slice(first, first + count)
         if each < space.rows.count:
             entries, mixture = space.rows.members(each), space.widened(np.array([each]))
@@ -146,7 +144,7 @@ def _can_hide_a_mode(space: Space, draws: Draws) -> bool:
 def with_every_mode(
     space: Space, draws: Draws, rng: np.random.Generator
 ) -> tuple[Draws, Reference | None]:
-    """The chains' `draws` if they hold up. If not, particles, and the reference that they are from."""
+    """The chains' `draws` if they hold up. If not, particles, and their reference."""
     if not _can_hide_a_mode(space, draws):
         return draws, None
     health, small = draws.quick_health, is_small(space)

@@ -62,7 +62,7 @@ class _Population:
         ]
 
     def _flat(self, points: Points) -> Floats:
-        """The wide part as a vector. The log ratios of a rare move span many orders of magnitude."""
+        """The wide part as a vector. A rare move's log ratios span orders of magnitude."""
         ratios = points.logs[:, self._free] - points.logs[:, self._pivots]
         return np.hstack([np.arcsinh(ratios), points.z[:, self.reference.wide_z]])
 

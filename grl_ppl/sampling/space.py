@@ -208,7 +208,8 @@ class Reference:
         centre, scale = self.space.spread
         each = -((((z - centre) / scale)[..., None] / SCALES) ** 2) / 2 - np.log(SCALES)
         mixed = np.logaddexp.reduce(each + np.log(SCALE_WEIGHTS), -1)
-        return np.where(self.wide_z, mixed, each[..., 0]) - np.log(scale * np.sqrt(2 * np.pi))
+        found: Floats = np.where(self.wide_z, mixed, each[..., 0])
+        return np.asarray(found - np.log(scale * np.sqrt(2 * np.pi)))
 
     def log_density(self, points: Points) -> Floats:
         """(n,) of the wide rows' log ratios, and of z."""

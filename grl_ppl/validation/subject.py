@@ -54,7 +54,7 @@ def boxed[T](content: Any, use: Callable[[Box], T]) -> tuple[Box, T]:
     return box, use(box)
 
 
-def _widened(leaf: Any) -> Any:
+def _in_64_bits(leaf: Any) -> Any:
     """Data made in single precision would otherwise drag the closed form down to it."""
     if isinstance(leaf, np.ndarray | jax.Array) and leaf.dtype.kind in "fi":
         return leaf.astype(np.float64 if leaf.dtype.kind == "f" else np.int64)
@@ -65,9 +65,9 @@ def _widened(leaf: Any) -> Any:
     return leaf
 
 
-def widened(data: Any) -> Any:
+def in_64_bits(data: Any) -> Any:
     """`data` with 64-bit arrays."""
-    return jax.tree.map(_widened, data)
+    return jax.tree.map(_in_64_bits, data)
 
 
 @dataclass(frozen=True)
@@ -89,19 +89,17 @@ class Subject:
         """The log density of each site, latent or observed."""
         return _log_terms(self.model, data, values)
 
-    def prior_draw(self, data: Box, key: Array) -> Values:
-        """One draw of the latent sites."""
-        return {name: site["value"] for name, site in _latent(self.model, data, key).items()}
-
-    def arbitrary_point(self, data: Box, key: Array) -> Values:
-        """A point well inside the support, wherever the prior's mass is."""
-        point = {}
-        for name, site in _latent(self.model, data, key).items():
-            key, own = jax.random.split(key)
-            transform = biject_to(site["fn"].support)
-            shape = transform.inverse_shape(jnp.shape(site["value"]))
-            point[name] = transform(jax.random.uniform(own, shape, minval=-1, maxval=1))
-        return point
+    def test_points(self, data: Box, key: Array) -> tuple[Values, Values]:
+        """A draw of the prior; and a point well inside the support, wherever its mass is."""
+        drawn, interior = {}, {}
+        for name, site in _trace(self.model, data, key).items():
+            if not site["is_observed"]:
+                key, own = jax.random.split(key)
+                transform = biject_to(site["fn"].support)
+                shape = transform.inverse_shape(jnp.shape(site["value"]))
+                drawn[name] = site["value"]
+                interior[name] = transform(jax.random.uniform(own, shape, minval=-1, maxval=1))
+        return drawn, interior
 
 
 def _trace(model: Callable[[Any], Any], data: Box, key: Array) -> dict[str, Any]:
@@ -109,10 +107,6 @@ def _trace(model: Callable[[Any], Any], data: Box, key: Array) -> dict[str, Any]
     drawing = handlers.substitute(handlers.seed(model, key), substitute_fn=init_to_sample)
     trace = handlers.trace(drawing).get_trace(data.content)
     return {name: site for name, site in trace.items() if site["type"] == "sample"}
-
-
-def _latent(model: Callable[[Any], Any], data: Box, key: Array) -> dict[str, Any]:
-    return {n: site for n, site in _trace(model, data, key).items() if not site["is_observed"]}
 
 
 def _log_terms(model: Callable[[Any], Any], data: Box, values: Values) -> Array:
@@ -150,7 +144,7 @@ def _describe(model: Callable[[Any], Any], data: Box) -> Subject:
     return Subject(model, tuple(shapes.items()), sha256(program.encode()).hexdigest(), single)
 
 
-def examine(model: Callable[[Any], Any], data: Any) -> tuple[Subject, Box]:
+def trace_model(model: Callable[[Any], Any], data: Any) -> tuple[Subject, Box]:
     """Find the model's latent sites, and how its data can be passed."""
     box, subject = boxed(data, partial(_describe, model))
     return subject, box

@@ -32,7 +32,16 @@ from grl_ppl.model.priors import dirichlet
 from grl_ppl.model.priors.distribution import DirichletMixture
 from grl_ppl.model.priors.policies import policy_prior
 from grl_ppl.model.problem import CouplingName, Problem
-from grl_ppl.model.schema import By, Confidence, Dirichlet, Label, Positive, Section, validated
+from grl_ppl.model.schema import (
+    By,
+    Confidence,
+    Dirichlet,
+    Label,
+    Positive,
+    Section,
+    Weight,
+    validated,
+)
 from grl_ppl.model.temperature import state_temperatures, values_vary
 from grl_ppl.model.world import World
 
@@ -173,7 +182,6 @@ class Opinions(Factor):
     @classmethod
     def file_keys(cls, has_actions: bool) -> dict[str, Any]:
         """`expert`, which serves the thesis's couplings too."""
-        given |= {"doubt": doubt_of(problem)} if opinions else {}
         return {"expert": Expert}
 
     @classmethod
@@ -194,6 +202,7 @@ class Opinions(Factor):
             for state in np.flatnonzero(problem.opinions.any(1))
         }
         given = {"temperature": problem.temperature} if problem.temperature else {}
+        given |= {"doubt": doubt_of(problem)} if opinions else {}
         return {"expert": {"opinions": opinions, "coupling": problem.coupling} | given}
 
 
