@@ -1,6 +1,8 @@
 """Draws from the exact posterior as a run goes on, with an expert who may know nothing.
 
-    p(θ | N) ∝ Dir(θ; α + N) · W(θ),        W = (1 - ε) · w(θ) / E_prior[w] + ε
+    p(θ | N) ∝ Dir(θ; α + N) · W(θ),        W = ((1 - ε) · L(θ) + ε) · w(θ)
+
+L is the opinions' likelihood, as in `Opinions`, and w is that of any statements.
 
 A run keeps one θ. For each draw, that θ is first carried to the new counts: adding Gamma(ΔN) to its
 unnormalised rows is exact for the Dirichlet part. Metropolis moves then restore the tilt.
@@ -8,7 +10,7 @@ unnormalised rows is exact for the Dirichlet part. Metropolis moves then restore
 The moves share a *pool*: for each block of rows, the present ones and some fresh conjugate draws.
 Given the pool, the posterior over which member each block uses is proportional to W. A move
 proposes members for all the blocks or for one, either uniformly, which suits the ε term, or by a
-*guide*: each state's term of w with V* frozen. The guide treats all the members alike, so the moves
+*guide*: each state's term of L with V* frozen. The guide treats all the members alike, so the moves
 leave the posterior exactly as it is. A Gibbs step over the shifts in `exchange` follows. It does
 most of the work early in a run under a sparse prior, where V* is too erratic for the guide.
 """
@@ -19,12 +21,11 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import logsumexp
+from jax.scipy.special import logit
 
 from grl_ppl.agents.exchange import Exchange, exchanged
 from grl_ppl.agents.tracker import Statistics, Tracker
-from grl_ppl.arrays import Array, generator, jax_key
-from grl_ppl.beliefs.belief import Belief
+from grl_ppl.arrays import Array
 from grl_ppl.mdp.bellman import Optimum, first_guess, solve
 from grl_ppl.mdp.layout import KNOWN, Layout
 from grl_ppl.model.counts import as_counts
@@ -32,16 +33,14 @@ from grl_ppl.model.factor import Factor
 from grl_ppl.model.factors.opinions import Opinions
 from grl_ppl.model.joint import Model, log_weight
 from grl_ppl.model.priors.gammas import dirichlets, gammas
-from grl_ppl.model.problem import Problem, remembered
+from grl_ppl.model.problem import Problem
 from grl_ppl.model.registry import kinds_in
 from grl_ppl.model.world import Process, World
-from grl_ppl.parallel import in_threads
-from grl_ppl.progress import progress
 
-POOL, WARM_UP, ANNEALED_CHAINS = 16, 12, 32
+POOL, WARM_UP = 16, 12
 MOVES_OF_ALL, MOVES_OF_EACH = 6, 3
 MOST_OPINIONS = 100
-"""A draw solves several MDPs for each block, and E_prior[w] takes many draws for each opinion."""
+"""A draw solves several MDPs for each block."""
 
 
 def suits(problem: Problem) -> bool:
@@ -69,25 +68,19 @@ class Chain(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Advised:
-    """The target W = exp(log_trust) · w^power + exp(log_doubt). It needs a conjugate tracker."""
+    """The target W, with L raised to `opinions.power`. It needs a conjugate tracker."""
 
     opinions: Opinions
-    factors: tuple[Factor, ...]
-    """Those of w, among them any opinions."""
+    statements: tuple[Factor, ...]
     exchange: Exchange
-    log_trust: Array = 0.0
-    log_doubt: Array = -np.inf
-    power: Array = 1.0
 
     @classmethod
     def of(cls, problem: Problem, doubt: float) -> Self:
-        """For ε = `doubt`, below 1."""
-        model = Model.of(nothing := as_counts(problem, None))
-        trusting = cls(Opinions.of(nothing), model.tilt, Exchange.of(problem))
-        if not doubt:
-            return trusting
-        log_trust = np.log1p(-doubt) - log_mean_tilt(problem)
-        return replace(trusting, log_trust=log_trust, log_doubt=np.log(doubt))
+        """For ε = `doubt`."""
+        tilt = Model.of(nothing := as_counts(problem, None)).tilt
+        statements = tuple(factor for factor in tilt if not isinstance(factor, Opinions))
+        opinions = replace(Opinions.of(nothing), doubt=np.float64(doubt))
+        return cls(opinions, statements, Exchange.of(problem))
 
     def start(self, tracker: Tracker, key: Array) -> Chain:
         """A conjugate draw, not yet solved."""
@@ -103,27 +96,22 @@ class Advised:
         With many opinions on actions that are not alike, a chain seldom crosses between the parts.
         """
         key, other, coin = jax.random.split(key, 3)
-        doubts = jnp.log(jax.random.uniform(coin)) < self.log_doubt
+        doubts = jax.random.uniform(coin) < self.opinions.doubt
 
         def refresh(i: Array, chain: Chain) -> Chain:
             warming = i < WARM_UP - 2
             power = jnp.where(warming, ~doubts * jnp.minimum(2 * (i + 1) / WARM_UP, 1), 1)
-            target = replace(
-                self, power=power, log_doubt=jnp.where(warming, -jnp.inf, self.log_doubt)
-            )
+            doubt = jnp.where(warming, 0, self.opinions.doubt)
+            target = replace(self, opinions=replace(self.opinions, power=power, doubt=doubt))
             return target.refresh(tracker, chain, jax.random.fold_in(key, i))
 
         first = jnp.where(state.warm, WARM_UP - 1, 0)
         chain = jax.lax.fori_loop(first, WARM_UP, refresh, _carried(tracker, seen, state, other))
         return chain.optimum.q, chain
 
-    def log_tilt(self, mdp: Layout, optimum: Optimum) -> Array:
-        """Log w, less a constant."""
-        return log_weight(self.factors, World(Process(mdp), None, solved=optimum))
-
     def _log_weight(self, mdp: Layout, optimum: Optimum) -> Array:
-        tilted = self.log_trust + self.power * self.log_tilt(mdp, optimum)
-        return jnp.nan_to_num(jnp.logaddexp(tilted, self.log_doubt), nan=-jnp.inf)
+        world = World(Process(mdp), None, solved=optimum)
+        return jnp.nan_to_num(log_weight((self.opinions, *self.statements), world), nan=-jnp.inf)
 
     def _guide(self, tracker: Tracker, pool: Array, guess: Optimum) -> Array:
         """(POOL, B) log probabilities. V* is frozen at the guided average of the pool."""
@@ -139,7 +127,7 @@ class Advised:
             q = models.rewards + mdp.discount * ahead
             terms = self.opinions.log_agreement(q)
             by_block = jax.ops.segment_sum(terms.T, block, mixture.blocks.count).T
-            return jax.nn.log_softmax(self.power * jnp.nan_to_num(by_block), axis=0)
+            return jax.nn.log_softmax(self.opinions.power * jnp.nan_to_num(by_block), axis=0)
 
         even = jnp.full((POOL, mixture.blocks.count), -np.log(POOL))
         return jax.lax.fori_loop(0, 2, sharpen, even)
@@ -187,13 +175,11 @@ class Advised:
         """Choose one of W's two terms with the shifts summed out, and then each state's shift."""
         (sources, exists), q = self.exchange.shifts(tracker, counts), optimum.q
         shifted = jnp.take_along_axis(q[None], sources, 2)
-        terms = self.power * self.opinions.log_agreement(shifted)
+        opinions, choices = self.opinions, jnp.maximum(self.opinions.available.sum(1), 1)
+        terms = opinions.power * (opinions.log_agreement(shifted) + jnp.log(choices))
         log_mean = jax.nn.logsumexp(terms, 0, where=exists) - jnp.log(exists.sum(0))
-        # No shift moves the rest of w: the statements, and opinions that w leaves out as constant.
-        rest = self.log_tilt(tracker.mdp, optimum) - self.opinions.log_agreement(q).sum()
-        log_mean = jnp.append(log_mean, self.power * rest)
-        noise = jax.random.gumbel(key, (terms.size + 2,))
-        trusts = self.log_trust + log_mean.sum() + noise[0] > self.log_doubt + noise[1]
+        noise = jax.random.gumbel(key, (terms.size + 2,))  # No shift moves the statements.
+        trusts = log_mean.sum() + noise[0] > logit(opinions.doubt) + noise[1]
         scores = jnp.where(trusts, terms, 0) + noise[2:].reshape(terms.shape)
         chosen = jnp.where(exists, scores, -jnp.inf).argmax(0)
         return sources[chosen, jnp.arange(len(q))]
@@ -205,34 +191,3 @@ def _carried(tracker: Tracker, seen: Statistics, chain: Chain, key: Array) -> Ch
     both = gammas(key, jnp.concatenate([totals, seen.counts - chain.counts]))
     theta = rows.normalise(chain.theta * rows.spread(both[: rows.count]) + both[rows.count :])
     return chain._replace(theta=theta, counts=seen.counts)
-
-
-@jax.jit
-def _annealed(advised: Advised, tracker: Tracker, steps: Array, key: Array) -> Array:
-    """The log of an unbiased estimate of E[w], by raising w's power from 0 to 1 (Neal 2001)."""
-
-    def step(i: Array, loop: tuple[Chain, Array]) -> tuple[Chain, Array]:
-        target = replace(advised, power=i / steps)
-        chain = target.refresh(tracker, loop[0], jax.random.fold_in(key, i + 1))
-        return chain, loop[1] + advised.log_tilt(tracker.mdp, chain.optimum) / steps
-
-    start = advised.start(tracker, jax.random.fold_in(key, 0))
-    return jax.lax.fori_loop(0, steps, step, (start, jnp.zeros(())))[1]
-
-
-@remembered
-def log_mean_tilt(problem: Problem) -> float:
-    """Log E_prior[w]. An error here acts as a slightly different ε, and as nothing else."""
-    tracker = Tracker.of(Belief.conjugate(as_counts(problem, None)))
-    fixed = jax.device_put((Advised.of(problem, 0), tracker, 20 + 3 * terms_in(problem)))
-    rng = generator(0, "mean tilt")
-    keys = [jax_key(rng) for _ in range(ANNEALED_CHAINS)]
-    with progress("Weighing the expert against the prior", len(keys)) as advance:
-        compiled = _annealed.lower(*fixed, keys[0]).compile()
-
-        def anneal(key: Array) -> float:
-            estimate = float(compiled(*fixed, key))
-            advance(1)
-            return estimate
-
-        return float(logsumexp(in_threads(anneal, keys)) - np.log(len(keys)))

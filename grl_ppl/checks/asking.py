@@ -20,11 +20,10 @@ def expected_losses(q: Array, available: Array, weights: Array) -> Array:
     return xp.where(available, xp.tensordot(weights, xp.where(available, best - q, 0), 1), xp.inf)
 
 
-def ranked_questions(q: Array, available: Array, states: Array, actions: Array) -> pd.DataFrame:
-    """The states with a choice, riskiest first, from draws of Q* (n, S, A)."""
-    weights, choice = np.full(len(q), 1 / len(q)), np.flatnonzero(available.sum(1) > 1)
-    losses = np.array([expected_losses(q[:, s], available[s], weights) for s in choice])
-    losses = losses.reshape(len(choice), available.shape[1])
+def ranked_questions(losses: Array, states: Array, actions: Array) -> pd.DataFrame:
+    """The states with a choice, riskiest first, from the expected losses (S, A)."""
+    choice = np.flatnonzero(np.isfinite(losses).sum(1) > 1)
+    losses = losses[choice]
     columns = {
         "state": [states[s] for s in choice],
         "risk": losses.min(1),
@@ -43,7 +42,10 @@ def what_to_ask(posterior: xr.DataTree) -> pd.DataFrame:
     group = posterior.children.get("posterior") if isinstance(posterior, xr.DataTree) else None
     if group is None or "q" not in group:
         raise InputError("posterior: give what sample returns, for a problem with decisions.")
-    q = group["q"].transpose("chain", "draw", "state", "action")
-    draws = q.to_numpy().reshape(-1, *q.shape[2:])
-    labels = (q[dim].to_numpy().tolist() for dim in ("state", "action"))
-    return ranked_questions(draws, np.isfinite(draws[0]), *labels)
+    if "expectations" in posterior.children:  # Outcomes too rare for the draws are in those.
+        means = posterior["expectations"].to_dataset()
+    else:
+        means = group.to_dataset()[["value", "q"]].mean(("chain", "draw"), skipna=False)
+    losses = (means["value"] - means["q"]).clip(0).fillna(np.inf).transpose("state", "action")
+    labels = (losses[dim].to_numpy().tolist() for dim in losses.dims)
+    return ranked_questions(losses.to_numpy(), *labels)

@@ -47,7 +47,7 @@ def weigh_expert(without_expert: Draws) -> ExpertEvidence:
     agreement = problem.permitted.sum(1) * (opinion * without_expert.best.mean((0, 1))).sum(1)
     evidence = np.log(np.where(advised, agreement, 1))
     favourite = advised[:, None] & (opinion == opinion.max(1, keepdims=True))
-    q = without_expert.optimum.q.mean((0, 1))
+    q = without_expert.weighted.mean(without_expert.weighted.worlds.optimum.q)
     best, favoured = (
         np.where(among, q, q.min()).max(1) for among in (problem.available, favourite)
     )

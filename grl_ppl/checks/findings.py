@@ -1,16 +1,15 @@
 """Everything that `check` finds out, before it is put into words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from grl_ppl.arrays import generator
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.fitting.fit import FitMethod, fit_with_health
+from grl_ppl.checks.against_log import AgainstLog, against_log
 from grl_ppl.checks.conflicts import Answer, Conflict, answers, find_conflicts, plain_draws
 from grl_ppl.checks.expert import ExpertEvidence, weigh_expert
 from grl_ppl.checks.fit import ESS_TO_GRADE, Fit, Reference
 from grl_ppl.checks.leave_one_out import LeaveOneOut, compare_predictions
-from grl_ppl.checks.markov import MarkovTest, check_markov
-from grl_ppl.checks.predictive import PairFit, check_pairs
 from grl_ppl.checks.rationality import Rationality, rationality
 from grl_ppl.checks.sensitivity import Variation, vary
 from grl_ppl.checks.update import check_update
@@ -18,9 +17,10 @@ from grl_ppl.model.counts import Counts, as_counts
 from grl_ppl.model.factors.own import own_code
 from grl_ppl.model.registry import expert_matters, is_conjugate
 from grl_ppl.sampling.draws import Draws
-from grl_ppl.sampling.exact import draw_until_healthy
+from grl_ppl.sampling.exact import draw_until_healthy, weigh_opinions
 from grl_ppl.sampling.health import LEAST_ESS, Health
 from grl_ppl.sampling.samplers import Method
+from grl_ppl.sampling.second_opinion import SecondOpinion, refereed
 from grl_ppl.validation.validate import Validation
 from grl_ppl.validation.verdict import Verdict, worst
 
@@ -38,6 +38,8 @@ class Inference:
     answers: list[tuple[Answer, Answer | None]]
     """With and without each conflict."""
     rationality: Rationality | None
+    against_log: AgainstLog
+    second_opinion: SecondOpinion | None
 
 
 def infer(
@@ -49,17 +51,24 @@ def infer(
     ess: float = LEAST_ESS,
     method: Method = "auto",
     given: Draws | None = None,
+    referee: bool = False,
 ) -> Inference:
     """Sample until the chains are healthy, unless they are `given`, and weigh the expert."""
     rng = generator(seed, "sample")
     exact = given or draw_until_healthy(
         counts, rng, draws=draws, chains=chains, ess=ess, method=method
     )
+    exact, second = refereed(exact, generator(seed, "second opinion")) if referee else (exact, None)
     plain = plain_draws(counts, seed) if expert_matters(counts.problem) else exact
     expert = weigh_expert(plain) if counts.problem.has_decisions else None
-    conflicts = find_conflicts(plain, expert)
+    if exact.bayes_factor is None:
+        exact = replace(exact, bayes_factor=weigh_opinions(exact, generator(seed, "opinions")))
+    conflicts = find_conflicts(plain, exact, seed)
     both_ways = answers(exact, conflicts, None if given else generator(seed, "conflicts"))
-    return Inference(exact, plain, expert, seed, conflicts, both_ways, rationality(exact))
+    checks = against_log(exact, conflicts, generator(seed, "the log"))
+    return Inference(
+        exact, plain, expert, seed, conflicts, both_ways, rationality(exact), checks, second
+    )
 
 
 @dataclass(frozen=True)
@@ -76,8 +85,6 @@ class Findings:
     health: dict[str, Health]
     """Of every run of chains but the referee's."""
     variations: list[Variation]
-    pairs: list[PairFit]
-    markov: MarkovTest | None
     leave_one_out: LeaveOneOut | None
 
     @property
@@ -97,7 +104,7 @@ def investigate(
     before = (
         after if not counts.total or (given and sampled) else fit_with_health(nothing, method, seed)
     )
-    inference = infer(counts, seed, draws=2500, ess=ESS_TO_GRADE, given=given)
+    inference = infer(counts, seed, draws=2500, ess=ESS_TO_GRADE, given=given, referee=True)
     reference, rng = Reference(inference.draws), generator(seed, "checks")
     fits = {"refitted": reference.measure(after.belief, rng)}
     if before is not after:
@@ -125,7 +132,5 @@ def investigate(
         fits,
         runs,
         vary(inference.draws, None if given else rng),
-        check_pairs(inference.draws, rng),
-        check_markov(counts, rng),
         compare_predictions(inference.draws),
     )

@@ -14,7 +14,8 @@ from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.priors.dirichlet import deviance
 from grl_ppl.sampling.draws import Draws, pooled
 
-FALSE_ALARMS = 0.01
+LEAST_SEEN = 10
+FALSE_ALARMS = 0.005
 """Over all the pairs of a model that is right."""
 REPLICATES = 500, 5000, 30_000, 200_000
 
@@ -28,6 +29,8 @@ class PairFit:
     seen: float
     p_value: float
     misfit: bool
+    testable: bool
+    """Whether its row is known or shared with another seen pair, and it was seen often enough."""
 
 
 def _p_value(draws: Draws, edges: slice, rng: np.random.Generator, replicates: int) -> float:
@@ -63,7 +66,13 @@ def check_pairs(draws: Draws, rng: np.random.Generator) -> list[PairFit]:
             p_values[i] = _p_value(draws, problem.edges_of(*pair), rng, replicates)
             if p_values[i] > 10 / replicates or replicates > 10 / limit:
                 break
-    return [
-        PairFit(pairs[i][0], pairs[i][1], seen[*pairs[i]], p_values[i], bool(p_values[i] < limit))
-        for i in np.argsort(p_values, kind="stable")
-    ]
+    # What the rest of the log says of a pair's row: everything, if the row is known.
+    of_row = np.append(problem.rows.spread(problem.rows.sum(draws.counts.by_parameter)), np.inf)
+
+    def fit(i: int) -> PairFit:
+        (state, action), own = pairs[i], seen[*pairs[i]]
+        others = of_row[mdp.parameter[problem.edges_of(state, action).start]] - own
+        testable = bool(min(own, others) >= LEAST_SEEN)
+        return PairFit(state, action, own, p_values[i], bool(p_values[i] < limit), testable)
+
+    return [fit(i) for i in np.argsort(p_values, kind="stable").tolist()]

@@ -5,19 +5,21 @@ draws are reweighted where Pareto-smoothed importance sampling (Vehtari et al. 2
 is reliable, and the changed model is sampled afresh where it is not.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
-from grl_ppl.arrays import Floats
+from grl_ppl.checks.losses import Losses
 from grl_ppl.errors import InputError
 from grl_ppl.model.counts import as_counts
 from grl_ppl.model.joint import Model
 from grl_ppl.model.problem import Problem
 from grl_ppl.model.registry import is_conjugate, kinds_in, settled
-from grl_ppl.sampling.draws import Draws, pooled
+from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.exact import draw_until_healthy
 from grl_ppl.sampling.importance import smoothed
+from grl_ppl.sampling.weighted import Weighted
 
 MOST_PARAMETERS_TO_RESAMPLE = 10_000
 
@@ -49,7 +51,7 @@ def afresh(draws: Draws, problem: Problem, rng: np.random.Generator) -> Draws | 
 
 def reweighted(
     draws: Draws, model: Model, problem: Problem, rng: np.random.Generator | None, least: float
-) -> tuple[Draws, Floats, float] | None:
+) -> tuple[Weighted, float] | None:
     """Weighted draws of another problem's posterior, and their effective number.
 
     They are `model`'s own `draws` if at least `least` stay effective. Otherwise they are fresh
@@ -59,18 +61,15 @@ def reweighted(
         changed = Model.of(as_counts(problem, draws.counts))
     except InputError:
         return None
-    weights, share = smoothed(changed.log_ratio(model, draws.solved))
+    ours = draws.weighted
+    log_ratio = changed.log_ratio(model, ours.worlds)
+    share = smoothed(log_ratio[:, : ours.length].ravel())[1]
     if share * draws.health.ess >= least:
-        return draws, weights, share * draws.health.ess
+        weights = softmax(log_ratio + np.log(ours.weights + 1e-300))
+        return replace(ours, weights=weights), share * draws.health.ess
     if rng is None or (fresh := afresh(draws, problem, rng)) is None:
         return None
-    return fresh, np.full(fresh.health.draws, 1 / fresh.health.draws), fresh.health.ess
-
-
-def clear_changes(draws: Draws, p_best: Floats, ess: float) -> tuple[int, ...]:
-    """The states where `p_best` (S, A) recommends another action, beyond Monte Carlo error."""
-    lead = p_best.max(1) - p_best[np.arange(len(p_best)), draws.p_best.argmax(1)]
-    return tuple(np.flatnonzero(lead > 3 * np.sqrt(1 / ess + 1 / draws.health.ess)).tolist())
+    return fresh.weighted, fresh.health.ess
 
 
 def vary(draws: Draws, rng: np.random.Generator | None) -> list[Variation]:
@@ -86,10 +85,9 @@ def vary(draws: Draws, rng: np.random.Generator | None) -> list[Variation]:
         if found is None:
             variations.append(Variation(setting, change))
             continue
-        source, weights, ess = found
-        shift = np.abs(weights @ pooled(source.unknowns) - mean) / np.where(sd > 0, sd, np.inf)
-        new = np.tensordot(weights, pooled(source.best), 1)
-        changed = clear_changes(draws, new, ess)
-        moves = float(shift.max()), float(np.abs(new - p_best).max())
+        other = found[0]
+        shift = np.abs(other.mean(other.worlds.unknowns) - mean) / np.where(sd > 0, sd, np.inf)
+        changed = Losses.of(draws).changes(Losses(*found))
+        moves = float(shift.max()), float(np.abs(other.p_best - p_best).max())
         variations.append(Variation(setting, change, *moves, changed))
     return variations

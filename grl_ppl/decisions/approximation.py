@@ -35,15 +35,14 @@ class Approximation(NamedTuple):
     sd: float
 
 
-def _row_moments(draws: Draws, chains: slice) -> tuple[Floats, Floats]:
+def _row_moments(draws: Draws) -> tuple[Floats, Floats]:
     """θ̄ (D,), and 1 / (n + 1) for each row: exact if conjugate, and else matched to the draws."""
     problem, rows = draws.problem, draws.problem.rows
     if is_conjugate(problem) and draws.counts.ambiguous is None:
         alpha = problem.prior + draws.counts.by_parameter
         return rows.normalise(alpha), 1 / (rows.sum(alpha) + 1)
-    theta = pooled(draws.theta[chains])
-    mean = theta.mean(0)
-    return mean, rows.sum(theta.var(0)) / np.maximum(rows.sum(mean * (1 - mean)), 1e-300)
+    mean, sd = draws.moments
+    return mean, rows.sum(sd**2) / np.maximum(rows.sum(mean * (1 - mean)), 1e-300)
 
 
 def approximate(draws: Draws, chains: slice, policy: Floats) -> Approximation | None:
@@ -52,7 +51,7 @@ def approximate(draws: Draws, chains: slice, policy: Floats) -> Approximation | 
     if size > MOST_STATES_TO_FACTORISE:
         return None
     mdp, policy = problem.mdp, stopped(problem, policy)
-    theta, looseness = _row_moments(draws, chains)
+    theta, looseness = _row_moments(draws)
     rewards = problem.unknown_rewards and problem.unknown_rewards.update(draws.counts.rewards)
     rho = pooled(draws.rho[chains])
     if rewards:

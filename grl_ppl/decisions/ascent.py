@@ -49,12 +49,11 @@ def on_draws(scenarios: Scenarios, measure: Measure) -> Objective:
 
     def objective(policy: Floats) -> Gradient:
         returns, visits = scenarios.returns_and_visits(policy)
-        weights = measure.weights(returns)
+        weights = measure.weights(returns, scenarios.masses)
         score = float(weights @ returns)
         if scenarios.same_transitions:
-            rewards = np.tensordot(weights, scenarios.rewards, 1)[None]
-            return gradient_in(replace(scenarios, rewards=rewards), policy, score, visits[0])
-        weighty = np.flatnonzero(weights > 1e-6 * weights.max())
+            return gradient_in(replace(scenarios, masses=weights).mean(), policy, score, visits[0])
+        weighty = np.flatnonzero(weights > 1e-6 * scenarios.masses)
         mass = weights[:, None] * (visits + UNVISITED)
 
         def pull(part: Scenarios, at: Ints) -> Floats:

@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import Floats, generator
+from grl_ppl.checks.against_log import against_log
+from grl_ppl.checks.conflicts import find_conflicts, plain_draws
+from grl_ppl.checks.summary.knowledge_data import expert_data
 from grl_ppl.decisions.approximation import approximate
 from grl_ppl.decisions.criteria import Criterion
 from grl_ppl.decisions.evaluation import Assessment, Evaluator, ScalarPosterior
@@ -14,7 +17,9 @@ from grl_ppl.decisions.policies import offered
 from grl_ppl.decisions.posterior import health_of
 from grl_ppl.model.caveats import caveats
 from grl_ppl.model.problem import Problem
+from grl_ppl.model.registry import expert_matters
 from grl_ppl.report.data import Data, about_log
+from grl_ppl.sampling.draws import Draws
 
 
 class Baseline(NamedTuple):
@@ -29,7 +34,9 @@ class Baseline(NamedTuple):
 def _summary(number: ScalarPosterior, tail: float | None = None) -> Data:
     levels = {"q05": 0.05, "median": 0.5, "q95": 0.95} | ({"tail": tail} if tail else {})
     moments = dict(zip(("mean", "sd", "mean_se"), number.moments, strict=True))
-    return moments | {name: number.quantile(level) for name, level in levels.items()}
+    for name, level in levels.items():
+        moments[name], moments[f"{name}_se"] = number.quantile(level)
+    return moments
 
 
 def _by_name(problem: Problem, policy: Floats) -> Data:
@@ -53,6 +60,14 @@ def _comparison(
         "p_equal": lead.at_zero,
         "gaps": baseline.gaps,
     }
+
+
+def _against_the_log(draws: Draws) -> Data:
+    problem, conflicts = draws.problem, []
+    if problem.advised.any() or expert_matters(problem):
+        plain = plain_draws(draws.counts, 0, min(draws.theta.shape[1], 1000))
+        conflicts = find_conflicts(plain, draws, 0)
+    return against_log(draws, conflicts, generator(0, "the log")).to_dict()
 
 
 def evaluation_data(
@@ -81,6 +96,8 @@ def evaluation_data(
         },
         "little_data": thin.to_dict("records"),
         **about_log(draws.counts),
+        **_against_the_log(draws),
+        "expert": expert_data(draws) if draws.bayes_factor else None,
         "sampler": draws.sampler,
         "draws": len(evaluator.scenarios),
         "health": health.to_dict(),
@@ -94,7 +111,7 @@ def criterion_data(criterion: Criterion, choice: Choice, value: ScalarPosterior)
     return {
         "name": criterion.name,
         **criterion.options,
-        "score": value.quantile(criterion.tail) if criterion.name == "percentile" else score,
+        "score": value.quantile(criterion.tail)[0] if criterion.name == "percentile" else score,
         "score_when_chosen": choice.score_when_chosen,
         "optimality_gap": choice.gap,
         "share_kept": choice.share,

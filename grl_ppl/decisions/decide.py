@@ -223,5 +223,5 @@ def plan_on(draws: Draws, criterion: Criterion, others: Mapping[str, Floats]) ->
 @in_float64
 def _frontier(planner: Planner, evaluator: Evaluator, tail: float) -> pd.DataFrame:
     values = [evaluator.assess(policy).value for policy in planner.frontier(tail)]
-    points = np.array([(value.moments[0], value.quantile(tail)) for value in values])
+    points = np.array([(value.moments[0], value.quantile(tail)[0]) for value in values])
     return pd.DataFrame(points, columns=["mean", "tail"])

@@ -16,6 +16,7 @@ from grl_ppl.mdp.undiscounted import repeats_rewards
 from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.health import diagnose
 from grl_ppl.sampling.importance import has_unreliable_mean
+from grl_ppl.sampling.weighted import error_of_mean, quantiles
 
 TIE = 1e-9
 """Returns that differ by less than this share of their size are equal."""
@@ -23,24 +24,40 @@ TIE = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class ScalarPosterior:
-    """A number's posterior: draws (chain, draw), and the mean and sd if it is exactly normal."""
+    """A number's posterior, by its values (chain, draw) in weighted worlds."""
 
-    draws: Floats
+    values: Floats
+    weights: Floats
+    length: int
+    """Of a chain, without the worlds that stand for rare outcomes."""
     normal: tuple[float, float] | None = None
+    """The mean and the sd, if it is exactly normal."""
     unbounded: bool = False
     """Whether the process may almost never end, so that the mean may not exist."""
 
-    def quantile(self, level: float) -> float:
-        """The posterior quantile at a level from 0 to 1."""
+    @property
+    def draws(self) -> Floats:
+        """(chain, draw) those of equal weight."""
+        return self.values[:, : self.length]
+
+    @cached_property
+    def _ess(self) -> float:
+        size = np.abs(self.draws).max() or 1  # Squares might not be floats.
+        ess = diagnose("ess", self.draws[..., None] / size, method="mean")[0]
+        return float(ess) if np.isfinite(ess) else self.draws.size
+
+    def quantile(self, level: float) -> tuple[float, float]:
+        """The posterior quantile at a level from 0 to 1, and its Monte Carlo error."""
         if self.normal:
-            return float(self.normal[0] + self.normal[1] * special.ndtri(level))
-        return float(np.quantile(self.draws, level))
+            return float(self.normal[0] + self.normal[1] * special.ndtri(level)), 0.0
+        (quantile,), (error,) = quantiles(self.draws.ravel(), [level], self._ess)
+        return float(quantile), float(error)
 
     def measure(self, measure: Measure) -> float:
         """A percentile measure."""
         if self.normal:
             return self.normal[0] - measure.caution * self.normal[1]
-        return measure.of(self.draws.ravel())
+        return measure.of(self.values.ravel(), self.weights.ravel())
 
     @cached_property
     def moments(self) -> tuple[float, float, float]:
@@ -49,10 +66,11 @@ class ScalarPosterior:
             return *self.normal, 0.0
         if self.unbounded and has_unreliable_mean(self.draws.ravel()):
             return np.nan, np.nan, np.nan
-        mean, sd = float(self.draws.mean()), float(self.draws.std())
+        mean = float(np.vdot(self.weights, self.values))
+        sd = float(np.sqrt(np.vdot(self.weights, (self.values - mean) ** 2)))
         if sd <= TIE * abs(mean):
             return mean, 0.0, 0.0
-        return mean, sd, float(diagnose("mcse", self.draws[..., None] / sd)[0] * sd)
+        return mean, sd, float(error_of_mean(self.values, self.weights, self.length, self._ess))
 
     @property
     def above_zero(self) -> float:
@@ -106,22 +124,28 @@ class Evaluator:
             problem.unknown_rewards or repeats_rewards(problem.mdp)
         )
 
+    def _posterior(
+        self, values: Floats, normal: tuple[float, float] | None = None
+    ) -> ScalarPosterior:
+        weighted = self.draws.weighted
+        weights = weighted.weights[self.chains] / weighted.weights[self.chains].sum()
+        by_chain = values.reshape(weights.shape)
+        return ScalarPosterior(by_chain, weights, weighted.length, normal, self._unbounded)
+
     def assess(self, policy: Floats) -> Assessment:
         """The posterior of the return of a policy that is not endless from the start."""
         returns, visits = self.scenarios.returns_and_visits(policy)
-        by_chain = returns.reshape(-1, self.draws.theta.shape[1])
         normal = self.normal.moments(policy) if self.normal else None
-        return Assessment(
-            policy, ScalarPosterior(by_chain, normal, self._unbounded), visits.mean(0)
-        )
+        mean_visits = np.average(visits, 0, self.scenarios.masses)
+        return Assessment(policy, self._posterior(returns, normal), mean_visits)
 
     def regret(self, assessed: Assessment) -> ScalarPosterior:
         """V* less the policy's value, at the start."""
-        regret = _difference(best_returns(self.draws)[self.chains], assessed.value.draws)
-        return ScalarPosterior(np.maximum(regret, 0), None, self._unbounded)
+        regret = _difference(best_returns(self.draws)[self.chains], assessed.value.values)
+        return self._posterior(np.maximum(regret, 0))
 
     def lead(self, assessed: Assessment, other: Assessment) -> ScalarPosterior:
         """One policy's value less another's, in the same draw."""
-        lead = _difference(assessed.value.draws, other.value.draws)
+        lead = _difference(assessed.value.values, other.value.values)
         normal = self.normal and lead.any() and self.normal.moments(assessed.policy, other.policy)
-        return ScalarPosterior(lead, normal or None, self._unbounded)
+        return self._posterior(lead, normal or None)

@@ -51,7 +51,7 @@ class NormalReturns:
             return None
         rewards = prior and prior.update(counts.rewards)
         mdp = rewards.added_to(problem.mdp, rewards.mean) if rewards else problem.mdp
-        return cls(Scenarios(problem, mdp.known[None], mdp.rewards(mdp.known)[None]), rewards)
+        return cls(Scenarios.even(problem, mdp.known[None], mdp.rewards(mdp.known)[None]), rewards)
 
     def _risk(self, occupancy: Floats) -> tuple[float, Floats]:
         """√(x'Σx), and its gradient."""

@@ -24,15 +24,17 @@ class Measure(NamedTuple):
     caution: float
     """How many standard deviations the measure of a normal return lies below its mean."""
 
-    def weights(self, returns: Floats) -> Floats:
-        """(n,) the weight of each return, by its rank."""
-        weights = np.empty(len(returns))
-        weights[np.argsort(returns)] = np.diff(self.cdf(np.linspace(0, 1, len(returns) + 1)))
-        return weights
+    def weights(self, returns: Floats, masses: Floats | None = None) -> Floats:
+        """(n,) the weight of each return, by its rank. `masses` are their probabilities."""
+        masses = np.ones(len(returns)) if masses is None else masses
+        order, weights = np.argsort(returns), np.empty(len(returns))
+        below = np.append(0, masses[order].cumsum())
+        weights[order] = np.diff(self.cdf(below / below[-1]))
+        return masses / below[-1] if self is MEAN else weights
 
-    def of(self, returns: Floats) -> float:
+    def of(self, returns: Floats, masses: Floats | None = None) -> float:
         """The measure of the draws' own distribution."""
-        return float(self.weights(returns) @ returns)
+        return float(self.weights(returns, masses) @ returns)
 
 
 MEAN = Measure(lambda x: x, 0.0)

@@ -22,7 +22,7 @@ def minmax(scenarios: Scenarios) -> tuple[Floats, Floats]:
     for _ in range(1000 + 40 * len(action)):
         policy = (action[:, None] == np.arange(mdp.shape[1])) + 0.0
         probability, rewards = spliced(mdp, models, chosen)
-        value = Scenarios(problem, probability[None], rewards[None]).values(policy)[0]
+        value = Scenarios.even(problem, probability[None], rewards[None]).values(policy)[0]
         q, margin = scenarios.q(value), rounding(value)
         worst = q.min(0)
         hurts = worst < np.take_along_axis(q, chosen[None], 0)[0] - margin[:, None]

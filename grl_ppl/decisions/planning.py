@@ -1,7 +1,7 @@
 """Choosing a policy by a criterion, in closed form or on fixed draws."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +61,11 @@ class Planner:
         """The best policy by a criterion."""
         if (measure := criterion.measure) is not None:
             return self.maximise(measure)
-        return _by_minmax(self.scenarios[: int(criterion.options["scenarios"])])
+        return _by_minmax(
+            self.scenarios[
+                np.flatnonzero(self.scenarios.drawn)[: int(criterion.options["scenarios"])]
+            ]
+        )
 
     def maximise(self, measure: Measure) -> Choice:
         """The best policy by a percentile measure."""
@@ -73,15 +77,22 @@ class Planner:
             policy, score = ascend(problem, objective, start, 10 * MOST_TRIALS)
             return Choice(policy, score, max(self.normal.bound(measure.caution, policy) - score, 0))
         choices = (problem.available.sum(1) - 1).clip(0).sum()
-        if 1 / np.square(measure.weights(np.arange(len(scenarios)) + 0.0)).sum() >= 2 * choices:
+        if (
+            1 / np.square(measure.weights(np.arange(scenarios.drawn.sum()) + 0.0)).sum()
+            >= 2 * choices
+        ):
             return self._ascend(scenarios, measure, start)
         # A policy with more choices than the tail has draws overfits them. So it is fitted to
         # half the draws, and the other half say how far to shrink it toward the best mean policy.
         half = len(scenarios) // 2
         far = self._ascend(scenarios[:half], measure, start).policy
         mixes = {share: start + share * (far - start) for share in SHARES}
-        share = max(mixes, key=lambda share: measure.of(scenarios[half:].returns(mixes[share])))
-        return Choice(mixes[share], measure.of(scenarios.returns(mixes[share])), share=share)
+
+        def scored(some: Scenarios, share: float) -> float:
+            return measure.of(some.returns(mixes[share]), some.masses)
+
+        share = max(mixes, key=partial(scored, scenarios[half:]))
+        return Choice(mixes[share], scored(scenarios, share), share=share)
 
     def frontier(self, tail: float) -> list[Floats]:
         """Policies from the best mean to the best percentile."""

@@ -1,5 +1,7 @@
 """Draws for a decision: chains that choose a policy, and other chains that judge it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from grl_ppl.arrays import Floats
@@ -54,12 +56,12 @@ def in_four_chains(posterior: Posterior, counts: Counts) -> Draws:
         return pooled(draws)[: CHAINS * length].reshape(CHAINS, length, *draws.shape[2:])
 
     stats = {name: cut(each) for name, each in given.stats.items()}
-    return Draws(counts, given.worlds.map(cut), given.sampler, stats)
+    return replace(given, worlds=given.worlds.map(cut), stats=stats)
 
 
 def best_returns(draws: Draws) -> Floats:
     """(chain, draw) V* at the start: the return of the policy that knows its world."""
-    return np.asarray(draws.optimum.value @ draws.problem.start)
+    return np.asarray(draws.weighted.worlds.optimum.value @ draws.problem.start)
 
 
 def health_of(draws: Draws) -> Health:
@@ -73,7 +75,8 @@ def health_of(draws: Draws) -> Health:
         filled(implied("expert", draws.counts), even(draws.problem))
     )
     watched = np.stack([best_returns(draws), fixed.reshape(CHAINS, -1)], -1)
+    watched = watched[:, : draws.weighted.length]
     varies = watched.std((0, 1)) > 1e-9 * np.abs(watched).max()
     if not varies.any():
         return draws.quick_health
-    return Health.of(watched[..., varies], draws.divergences)
+    return replace(Health.of(watched[..., varies], draws.divergences), other_faults=draws.faults)

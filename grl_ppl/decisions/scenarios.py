@@ -6,7 +6,7 @@ improper: it can collect rewards or costs for ever, and so has no return.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -68,20 +68,35 @@ class Scenarios:
     """(n, E) of each edge; or (1, E), where the scenarios differ only in their rewards."""
     rewards: Floats
     """(n, S, A) the expected reward of each pair."""
+    masses: Floats
+    """(n,) their probabilities, up to a factor. They differ only where an outcome is rare."""
+    drawn: Bools
+    """(n,) whether each is a draw, and not one that stands for a rare outcome."""
 
     @classmethod
     def of(cls, draws: Draws, chains: slice = slice(None)) -> Self:
         """The draws of some chains, one chain after another."""
-        theta = pooled(draws.theta[chains])
+        weighted = draws.weighted
+        theta, masses = pooled(weighted.worlds.theta[chains]), weighted.weights[chains]
         probability = draws.problem.mdp.probabilities(theta if theta.size else theta[:1])
-        return cls(draws.problem, probability, pooled(draws.rewards[chains]))
+        drawn = np.tile(np.arange(masses.shape[1]) < weighted.length, len(masses))
+        rewards = pooled(weighted.worlds.rewards[chains])
+        return cls(draws.problem, probability, rewards, masses.ravel(), drawn)
+
+    @classmethod
+    def even(cls, problem: Problem, probability: Floats, rewards: Floats) -> Self:
+        """Equally likely ones."""
+        return cls(
+            problem, probability, rewards, np.ones(len(rewards)), np.ones(len(rewards), bool)
+        )
 
     def __len__(self) -> int:
         return len(self.rewards)
 
-    def __getitem__(self, some: slice | Ints) -> Self:
+    def __getitem__(self, some: slice | Ints | Bools) -> Self:
         probability = self.probability if self.same_transitions else self.probability[some]
-        return replace(self, probability=probability, rewards=self.rewards[some])
+        arrays = self.rewards[some], self.masses[some], self.drawn[some]
+        return type(self)(self.problem, probability, *arrays)
 
     @property
     def same_transitions(self) -> bool:
@@ -90,8 +105,10 @@ class Scenarios:
 
     def mean(self) -> Self:
         """The one scenario whose transitions and rewards are the means of these."""
-        return replace(
-            self, probability=self.probability.mean(0)[None], rewards=self.rewards.mean(0)[None]
+        shares = self.masses / self.masses.sum()
+        probability = self.probability[0] if self.same_transitions else shares @ self.probability
+        return self.even(
+            self.problem, probability[None], np.tensordot(shares, self.rewards, 1)[None]
         )
 
     def in_parts[T](self, work: Callable[[Self, Ints], T], among: Ints | None = None) -> list[T]:

@@ -43,7 +43,9 @@ def little_data(
     """
     problem, seen, policy = counts.problem, observations(counts), stopped(counts.problem, policy)
     value = scenarios.mean().values(policy)[0]
-    spread = np.concatenate(scenarios[:1000].in_parts(lambda part, _: part.q(value))).std(0)
+    some = scenarios[:: len(scenarios) // 1000 + 1]
+    q = np.concatenate(some.in_parts(lambda part, _: part.q(value)))
+    spread = np.sqrt(np.average((q - np.average(q, 0, some.masses)) ** 2, 0, some.masses))
     state, action = np.nonzero(reached(problem, policy)[:, None] & (policy >= TAKEN) & (seen < FEW))
     uses = visits[state] * policy[state, action]
     table = pd.DataFrame(

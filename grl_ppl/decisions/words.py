@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from grl_ppl.checks.summary.log_words import about_the_log, model_finding
+from grl_ppl.checks.summary.posterior_words import NOTHING_RECOMMENDED
 from grl_ppl.decisions.support import FEW
 from grl_ppl.errors import listing
 from grl_ppl.report.data import Data
@@ -60,6 +62,8 @@ def _criterion(data: Data) -> Iterator[str]:
         case "percentile":
             sure = percent(1 - criterion["tail"])
             yield f"Chosen for the best value that is reached with {sure} probability: {score}."
+            if error := data["value"]["tail_se"]:
+                yield f"The Monte Carlo error of that is {brief(error, 1)}."
         case "cvar":
             yield f"Chosen for the best mean of the worst {percent(criterion['tail'])}: {score}."
         case "k_of_n":
@@ -99,7 +103,8 @@ def _source(data: Data) -> Iterator[str]:
 
 def _opening(data: Data) -> Section:
     value, regret = data["value"], data["regret"]
-    sentences = [f"Value at the start: {_interval(value, exact=data['closed_form'])}."]
+    sentences = [model_finding(data)] * bool(data["model_check"]["contradicted"])
+    sentences += [f"Value at the start: {_interval(value, exact=data['closed_form'])}."]
     if value["median"] < 0:
         sentences.append("Costs count as negative values.")
     sentences += data["value_notes"]
@@ -115,6 +120,7 @@ def _opening(data: Data) -> Section:
             f"the draws give {_like(value, value['mean'])[0]} and {brief(value['sd'], 3)}."
         )
     sentences += [f"{counted(data['transitions_seen'], 'transition')} seen.", *_source(data)]
+    sentences += [model_finding(data)] * (not data["model_check"]["contradicted"])
     sentences += unread(data)
     if data.get("gaps"):
         sentences.append(
@@ -186,4 +192,10 @@ def _little_data(data: Data, most: int) -> Section:
 def about_decision(data: Data, *, in_full: bool = False) -> list[Section]:
     """Short enough to read in a minute, unless `in_full`."""
     actions, thin = (MOST_ROWS, MOST_ROWS) if in_full else (8, 5)
-    return [_opening(data), _policy(data, actions), *_comparisons(data), _little_data(data, thin)]
+    opening, log = _opening(data), about_the_log(data, in_full=in_full)
+    doubts = list(log) if in_full or data["model_check"]["contradicted"] else []
+    if "criterion" in data and data["verdict"] != "pass":
+        refusal = [*_source(data), NOTHING_RECOMMENDED, model_finding(data)]
+        return [Section(opening.title, refusal), *doubts]
+    rest = _policy(data, actions), *_comparisons(data), _little_data(data, thin)
+    return [opening, *rest, *doubts]

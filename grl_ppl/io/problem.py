@@ -182,15 +182,20 @@ class Problem(plain.Problem):
         return completed(with_statements(self, statements))
 
     def with_choices(
-        self, choices: Any = None, scale: float | Mapping[str, float] | None = None
+        self,
+        choices: Any = None,
+        scale: float | Mapping[str, float] | None = None,
+        *,
+        habits: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> "Problem":
         """A copy with other recorded choices, or another scale; what is not given is kept.
 
         `choices` is a table of `state`, `action` and optionally `count`; or
         (S, A) counts; or counts by state and then by action. `scale` is a number, or a log-normal
-        prior `{"median": …, "spread": …}`. A scale that was never given is inferred.
+        prior `{"median": …, "spread": …}`. A scale that was never given is inferred. `habits` are
+        rewards that only the chooser feels, as in a problem file: `{"stay": {"sd": 0.2}}`.
         """
-        return completed(with_choices_from(self, choices, scale))
+        return completed(with_choices_from(self, choices, scale, habits))
 
     def with_prior(self, prior: Callable[[], Any]) -> "Problem":
         """A copy whose unknown rows come from a NumPyro function, in place of their Dirichlets.

@@ -5,7 +5,7 @@ that share a row point at the same entries of θ. Memory follows the number of e
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import jax
@@ -139,6 +139,11 @@ class Layout:
     def widest(self) -> int:
         """The most edges that any pair has. Only on the host."""
         return int(np.diff(self.first_edge).max())
+
+    def with_bonus(self, bonus: Array) -> "Layout":
+        """With `bonus` (S, A) added to each pair's rewards."""
+        by_pair = None if self.pair_reward is None else self.pair_reward + bonus
+        return replace(self, reward=self.reward + bonus.ravel()[self.pair], pair_reward=by_pair)
 
     def probabilities(self, theta: Array) -> Array:
         """θ (..., D) -> the probability of each edge (..., E)."""

@@ -1,7 +1,7 @@
 """What a problem can know besides its priors and its opinions, as plain records."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -63,6 +63,14 @@ class Code:
         return self.function(*arguments)
 
 
+class Habit(NamedTuple):
+    """A reward of the chooser's own: a weight with a normal prior, times `values` (S, A)."""
+
+    mean: float
+    sd: float
+    values: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Choices:
     """An expert's recorded decisions."""
@@ -73,6 +81,13 @@ class Choices:
     """The logit scale, or its prior median; None for a default median."""
     spread: float
     """The prior standard deviation of the scale's log; 0 if the scale is given."""
+    habits: Mapping[str, Habit] = field(default_factory=dict)
+
+    @property
+    def sites(self) -> list[str]:
+        """The names of their unknowns."""
+        unknown = {"scale": self.spread, "habit": self.habits}
+        return [name for name, present in unknown.items() if present and self.counts.any()]
 
 
 class Ambiguity(NamedTuple):

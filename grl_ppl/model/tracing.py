@@ -151,7 +151,7 @@ def _require_usable(what: str, trace: Mapping[str, Any], problem: Problem) -> No
                     f"{what}: the plate {name!r} subsamples, and NUTS needs all the data. Leave "
                     "out subsample_size."
                 )
-        elif name in taken or (name == "scale" and problem.choices):
+        elif name in taken or (name in ("scale", "habit") and problem.choices):
             raise InputError(f"{what}: the name {name!r} is taken. Give this site another.")
         if is_latent(site) and site["fn"].support.is_discrete:
             raise InputError(

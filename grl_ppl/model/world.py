@@ -63,6 +63,13 @@ class World:
         return namespace(self.theta).log(self.theta) if self.logs is None else self.logs
 
     @property
+    def unknowns(self) -> Array:
+        """θ, and then any unknown rewards, as in `problem.reward_labels`."""
+        if "reward" not in self.sites:
+            return self.theta
+        return namespace(self.theta).concatenate([self.theta, self.sites["reward"]], -1)
+
+    @property
     def transitions(self) -> Array:
         """(state, action, next_state)."""
         return dense_transitions(self.process.mdp, self.theta)

@@ -15,6 +15,8 @@ from grl_ppl.model.priors.rows import conjugate
 from grl_ppl.model.problem import Problem
 from grl_ppl.model.world import World
 from grl_ppl.sampling.health import Health
+from grl_ppl.sampling.rare import with_rare_outcomes
+from grl_ppl.sampling.weighted import Weighted
 
 MOST_WATCHED = 500
 """With more parameters, health is judged on the slowest rows, and on the values."""
@@ -56,6 +58,8 @@ class Draws:
     bayes_factor: BayesFactor | None = None
     faults: tuple[str, ...] = ()
     """What is wrong with them that the chains' diagnostics do not show."""
+    sampled_for: Counts | None = None
+    """What they are the posterior of, if not `counts`: as when the expert is left out."""
 
     @property
     def problem(self) -> Problem:
@@ -75,12 +79,12 @@ class Draws:
     @property
     def unknowns(self) -> Floats:
         """(chain, draw, D + K) θ, and then ρ."""
-        return np.concatenate([self.theta, self.rho], -1) if self.rho.size else self.theta
+        return np.asarray(self.worlds.unknowns)
 
     @property
     def own_sites(self) -> dict[str, Floats]:
         """Those of the user's prior and factors."""
-        ours = {"reward", "pi"} | ({"scale"} if self.problem.choices else set())
+        ours = {"reward", "pi"} | ({"scale", "habit"} if self.problem.choices else set())
         return {name: each for name, each in self.worlds.sites.items() if name not in ours}
 
     @cached_property
@@ -93,12 +97,22 @@ class Draws:
         return unresolved(problem.rows, alpha, _mean(theta), len(theta))
 
     @cached_property
+    def weighted(self) -> Weighted:
+        """What to take a mean over: these draws, and any that stand for rare outcomes."""
+        if found := with_rare_outcomes(self.sampled_for or self.counts, self.worlds):
+            return Weighted(found[0], found[1], self.theta.shape[1], found[2])
+        shape = self.theta.shape[:2]
+        return Weighted(self.worlds, np.full(shape, 1 / np.prod(shape)), shape[1])
+
+    @cached_property
     def moments(self) -> tuple[Floats, Floats]:
-        """(D,) the mean and the sd of θ. Where they are `unresolved`, those without the tilt."""
-        theta = pooled(self.theta)
-        mean = _mean(theta)
-        sd = theta.std(0, mean=mean[None])
-        if (rare := self.unresolved).any() and not self.problem.own_prior:
+        """(D,) the mean and the sd of θ."""
+        weighted = self.weighted
+        first = self.theta[0, 0]  # A plain sum of many numbers near 1 would lose their last digits.
+        mean = first + weighted.mean(weighted.worlds.theta - first)
+        sd = np.sqrt(weighted.mean(np.square(weighted.worlds.theta - mean)))
+        # Without extra draws of its own, a rare entry bears on no value, and so nothing tilts it.
+        if (rare := self.unresolved & (weighted.extra < 8)).any() and not self.problem.own_prior:
             plain = conjugate(self.counts).mixture
             mean[rare], sd[rare] = plain.mean()[rare], plain.std()[rare]
         return mean, sd

@@ -2,25 +2,26 @@
 
 import inspect
 import json
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 import xarray as xr
 from numpyro.infer import MCMC
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import Floats, generator
 from grl_ppl.errors import InputError, listing
 from grl_ppl.model.axes import along
 from grl_ppl.model.counts import Counts, as_counts
 from grl_ppl.model.factors.boltzmann import Boltzmann
-from grl_ppl.model.factors.choices import RecordedChoices
 from grl_ppl.model.factors.own import own_code, probes
 from grl_ppl.model.priors.own import OwnPrior
 from grl_ppl.model.probing import agree
 from grl_ppl.model.problem import Problem
 from grl_ppl.model.program import model
 from grl_ppl.model.world import Process, World
-from grl_ppl.sampling.draws import Draws
+from grl_ppl.sampling.draws import BayesFactor, Draws
+from grl_ppl.sampling.second_opinion import refereed
 from grl_ppl.sampling.tree import digest
 
 type Posterior = xr.DataTree | MCMC
@@ -56,13 +57,18 @@ def given_draws(posterior: Posterior, counts: Counts) -> Draws:
     worlds = World(Process.of(problem), problem.rows.normalise(theta), kept, logs)
     if problem.own_prior and problem.own_prior.function:
         OwnPrior.of(problem).verify(problem, worlds)
-    return Draws(counts, worlds, sampler, stats)
+    draws = Draws(counts, worlds, sampler, stats)
+    if isinstance(posterior, xr.DataTree) and "faults" in (attrs := posterior["posterior"].attrs):
+        factor = json.loads(attrs["bayes_factor"])
+        faults = tuple(json.loads(attrs["faults"]))
+        return replace(draws, faults=faults, bayes_factor=factor and BayesFactor(*factor))
+    return refereed(draws, generator(0, "given"))[0]  # Nobody has looked for a missed mode.
 
 
 def _site_names(problem: Problem) -> list[str]:
-    scale = RecordedChoices.tilts(problem) and problem.choices and problem.choices.spread
-    ours = {"reward": problem.unknown_rewards, "scale": scale, "pi": Boltzmann.reads(problem)}
+    ours = {"reward": problem.unknown_rewards, "pi": Boltzmann.reads(problem)}
     names = [name for code in own_code(problem) for name in code.sites]
+    names += problem.choices.sites if problem.choices else []
     return list(dict.fromkeys(names + [name for name, present in ours.items() if present]))
 
 

@@ -8,12 +8,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from grl_ppl.arrays import Array, Floats
 
 STEP = 0.01
 """Of the finite differences, in estimated standard deviations."""
+NEGLIGIBLE = 12
+"""A mode whose log density is lower by this much."""
 
 
 class Frame(NamedTuple):
@@ -23,18 +25,35 @@ class Frame(NamedTuple):
     root: Array
 
 
-def laplace(slope: Callable[[Floats], tuple[Array, Array]], size: int) -> Frame:
-    """`slope(z)` is the potential and its gradient, for a z whose prior has about unit scale."""
+def laplace(slope: Callable[[Floats], tuple[Array, Array]], starts: Floats) -> list[Frame]:
+    """`slope(z)` is the potential and its gradient, for a z whose prior has about unit scale.
+
+    Each of the `starts` gets the frame of the mode that it leads to, so that chains in different
+    modes disagree. A mode that is negligible gives way to the highest.
+    """
 
     def on_host(z: Floats) -> tuple[float, Floats]:
         value, gradient = map(np.asarray, slope(z))
         usable = np.isfinite(value) and np.isfinite(gradient).all()
-        return (float(value), gradient) if usable else (1e300, np.zeros(size))
+        return (float(value), gradient) if usable else (1e300, np.zeros_like(z))
+
+    def frame(mode: OptimizeResult) -> Frame:
+        variances = np.nan_to_num(np.diag(np.asarray(mode.hess_inv)))
+        steps = STEP * np.sqrt(np.clip(variances, 1e-20, 1))
+        rises = [on_host(mode.x + h)[1] - on_host(mode.x - h)[1] for h in np.diag(steps)]
+        hessian = np.array(rises) / (2 * steps[:, None])
+        curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+        return Frame(mode.x, axes / np.sqrt(np.maximum(curvature, 1)))
 
     with np.errstate(all="ignore"):
-        mode = minimize(on_host, np.zeros(size), jac=True, method="BFGS", options={"gtol": 1e-3})
-    steps = STEP * np.sqrt(np.clip(np.nan_to_num(np.diag(np.asarray(mode.hess_inv))), 1e-20, 1))
-    rises = [on_host(mode.x + h)[1] - on_host(mode.x - h)[1] for h in np.diag(steps)]
-    hessian = np.array(rises) / (2 * steps[:, None])
-    curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
-    return Frame(mode.x, axes / np.sqrt(np.maximum(curvature, 1)))
+        modes = [
+            minimize(on_host, z, jac=True, method="BFGS", options={"gtol": 1e-3}) for z in starts
+        ]
+    best = min(modes, key=lambda mode: mode.fun)
+    main = frame(best)
+
+    def is_rival(mode: OptimizeResult) -> bool:
+        distance = np.linalg.norm(np.linalg.solve(main.root, mode.x - best.x))
+        return bool(mode.fun < best.fun + NEGLIGIBLE and distance > 1)
+
+    return [frame(mode) if is_rival(mode) else main for mode in modes]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import jax
@@ -180,12 +181,14 @@ def by_nuts(
     own, chosen = own_code(problem), RecordedChoices.tilts(problem)
     framed = chosen and not own and 0 < rest <= MOST_TO_FRAME
     with progress("Finding the posterior") if framed or own else nullcontext():
-        frames = {
-            log: laplace(partial(_slope, jax.device_put(each)), rest) if framed else None
-            for log, each in models.items()
-        }
+        frames: list[Frame | None] = []
+        for log, chains in groupby(logs):
+            points = 1.5 * rng.standard_normal((len(list(chains)), rest))
+            points[0] = 0
+            slope = partial(_slope, jax.device_put(models[log]))
+            frames += laplace(slope, points) if framed else [None] * len(points)
         starts = [_from_the_prior(models[log], rng) for log in logs] if own else None
-    arguments = [(models[log], frames[log]) for log in logs]
+    arguments = [(models[log], frame) for log, frame in zip(logs, frames, strict=True)]
     run = run_nuts(
         _Posterior(),
         arguments,

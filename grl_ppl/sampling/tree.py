@@ -87,6 +87,11 @@ def _group(draws: Draws, variables: dict[str, Any], attrs: dict[Any, Any]) -> xr
     labels: dict[str, Callable[[], Any]] = {
         "parameter": lambda: np.array(problem.labels, dtype=str),
         "reward_parameter": lambda: np.array(problem.reward_labels, dtype=str),
+        "habit_dim_0": lambda: (
+            list(problem.choices.habits)
+            if problem.choices
+            else np.arange(dataset.sizes["habit_dim_0"])
+        ),
         "state": lambda: list(problem.states),
         "action": lambda: list(problem.actions),
     }
@@ -112,11 +117,19 @@ def as_tree(draws: Draws, seed: int) -> xr.DataTree:
     }
     if logs is not None:
         groups["unconstrained_posterior"] = {"log_theta": ((*_EACH, "parameter"), logs)}
+    if (weighted := draws.weighted).worlds is not draws.worlds:
+        groups["expectations"] = {"theta": ("parameter", draws.moments[0])}
+        if problem.discount is not None:
+            groups["expectations"]["value"] = "state", weighted.mean(weighted.worlds.value)
+        if problem.has_decisions:
+            groups["expectations"]["q"] = ("state", "action"), weighted.mean(weighted.worlds.q)
     attrs = {
         "problem": problem.name,
         "coupling": problem.coupling,
         "sampler": draws.sampler,
         "seed": str(seed),
+        "faults": json.dumps(draws.faults),
+        "bayes_factor": json.dumps(draws.bayes_factor),
         "digest": digest(draws.counts),
         "own_code": json.dumps(probes(problem)),
     }

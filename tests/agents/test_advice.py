@@ -6,7 +6,6 @@ import pytest
 from oracles import assert_agree, chain_mean, dirichlet_tables, enumerated, tilt, weighted_mean
 
 import grl_ppl as grl
-from grl_ppl.agents.advice import log_mean_tilt
 
 pytestmark = pytest.mark.usefixtures("float64")
 ALPHA, REWARDS = np.ones((3, 2, 3)), np.broadcast_to([0, 1.0, 3], (3, 2, 3))
@@ -35,18 +34,13 @@ def chains(agent, counts, keys):
     return jax.vmap(chain)(keys)
 
 
-def test_the_prior_mean_of_the_tilt():
-    """By symmetry, it is a half for each opinion. The estimate's standard error is under 0.06."""
-    assert log_mean_tilt(PROBLEM) == pytest.approx(np.log(1 / 8), abs=4.5 * 0.06)
-
-
 @pytest.mark.parametrize("doubt", [0, 0.25])
 @pytest.mark.parametrize("against", [0, 4])
 def test_draws_come_from_the_exact_posterior(build, doubt, against):
     counts = np.zeros_like(ALPHA)
     counts[0, 0, 0] = counts[0, 1, 2] = counts[2, 0, 1] = against
     p, q, w = weighed(ALPHA + counts)
-    weights = (1 - doubt) * w / np.exp(log_mean_tilt(PROBLEM)) + doubt
+    weights = (1 - doubt) * w * 2**3 + doubt
     keys = jax.random.split(jax.random.key(0), (16, 501))
     theta, drawn = chains(build(f"psrl:doubt={doubt}", PROBLEM), counts.ravel(), keys)
     assert_agree(chain_mean(theta), weighted_mean(p.reshape(len(p), -1), weights))

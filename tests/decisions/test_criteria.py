@@ -26,7 +26,7 @@ def random_scenarios(seed, states, actions, n, discount=0.9):
         grl.Problem.from_arrays(alpha, r, discount),
         oracles.dirichlet_tables(rng, alpha, n),
     )
-    return Scenarios(problem, p.reshape(n, -1), (p * r).sum(-1)), p, r
+    return Scenarios.even(problem, p.reshape(n, -1), (p * r).sum(-1)), p, r
 
 
 def normal_planner(problem):
@@ -58,7 +58,7 @@ def test_minmax_matches_enumeration_of_policies_and_rows(seed):
 def test_minmax_rests_where_moving_on_could_cost():
     stay_or_end = np.array([[[1, 0], [0, 1]], [[0, 0], [0, 0]]])
     problem = grl.Problem.from_arrays(stay_or_end, [[0, 1], [0, 0]], 1, terminal=[1])
-    scenarios = Scenarios(
+    scenarios = Scenarios.even(
         problem, np.ones((1, 2)), np.array([[[0, 5], [0, 0]], [[0, -1], [0, 0]]]) + 0.0
     )
     assert minmax(scenarios)[0][0].tolist() == [1, 0]
@@ -101,7 +101,7 @@ def test_cautions_are_the_measures_of_a_normal_return():
 @pytest.mark.parametrize(("k", "n"), [(1, 2), (1, 10), (4, 5)])
 def test_two_actions_that_pay_by_turns_are_mixed_evenly(k, n):
     problem = grl.Problem.from_arrays(np.ones((1, 2, 1)), [[0, 1]], 0)
-    scenarios = Scenarios(problem, np.ones((1, 2)), np.tile(np.eye(2), (50, 1))[:, None])
+    scenarios = Scenarios.even(problem, np.ones((1, 2)), np.tile(np.eye(2), (50, 1))[:, None])
     planner = Planner(scenarios[1:] if n == 10 else scenarios)  # Uneven odds start it at a corner.
     choice = planner.choose(Criterion.of("k_of_n", k=k, n=n))
     np.testing.assert_allclose(choice.policy, 0.5, atol=1e-4)

@@ -14,7 +14,7 @@ from grl_ppl.mdp.bellman import backup, evaluate
 
 def scenarios_of(problem, p, r):
     mdp = problem.mdp
-    return Scenarios(problem, p[:, mdp.state, mdp.action, mdp.next_state], (p * r).sum(-1))
+    return Scenarios.even(problem, p[:, mdp.state, mdp.action, mdp.next_state], (p * r).sum(-1))
 
 
 def random_case(rng, alpha, r, discount, n=5):

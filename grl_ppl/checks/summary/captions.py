@@ -57,7 +57,7 @@ def _knowledge(inference: Inference) -> Captioned:
 def report_plots(findings: Findings, data: Data) -> Captioned:
     """Each plot that applies to the problem, after its caption."""
     inference, draws = findings.inference, findings.inference.draws
-    yield from _decisions(inference, data)
+    yield from () if draws.health.faults else _decisions(inference, data)
     yield from _knowledge(inference)
     if not len(draws.problem.prior):
         return

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from grl_ppl.errors import listing
 from grl_ppl.report.data import Data
-from grl_ppl.report.phrases import MOST_ROWS, Section, counted, part_shown
+from grl_ppl.report.phrases import Section, counted
 
 _BELIEFS = {
     "refitted": "fitted after the log",
@@ -92,50 +92,6 @@ def about_sensitivity(data: Data, *, in_full: bool) -> Iterator[Section]:
     changed = {state for variation in variations for state in variation["changed"]}
     flag = f"the action changes in {counted(len(changed), 'state')}" * bool(changed)
     yield Section("Sensitivity", sentences, header, rows, flag)
-
-
-def about_the_log(data: Data, *, in_full: bool) -> Iterator[Section]:
-    """Whether the model suits the data."""
-    if not data["problem"]["transitions_seen"] or "predictive_check" not in data:
-        return
-    pairs, markov, loo = data["predictive_check"], data["markov_check"], data["leave_one_out"]
-    sentences = []
-    if misfits := [pair["label"] for pair in pairs if pair["misfit"]]:
-        sentences.append(
-            f"The model does not predict the counts from {listing(misfits)}: a known or shared "
-            "row is wrong there, or a prior is too sure."
-        )
-    elif pairs:
-        sentences.append("The counts from every row seen are as the model predicts.")
-    if not markov:
-        sentences.append("Whether the previous state matters could not be tested on this log.")
-    elif markov["dependent"]:
-        sentences.append(
-            f"Transitions depend on the previous state (p = {markov['p_value']:.3f}), most of all "
-            f"from {markov['label']}. The states may leave out something that matters."
-        )
-    else:
-        sentences.append(
-            f"There is no sign that the previous state matters (p = {markov['p_value']:.2f})."
-        )
-    if loo and loo["transitions"]:
-        gain, error = loo["with_expert"] - loo["without_expert"], loo["standard_error"]
-        effect = "better" if gain > 0 else "worse"
-        effect = effect if abs(gain) > max(2 * error, 2) else "about as well"
-        sentences.append(
-            f"Left out one at a time, transitions are predicted {effect} with the expert "
-            f"({gain:+.2f} ± {error:.2f} in log probability)."
-        )
-    if loo and loo["unreliable"]:
-        sentences.append(
-            f"{counted(loo['unreliable'], 'transition')} could not be left out reliably."
-        )
-    rows = [[p["label"], f"{p['seen']:,.0f}", f"{p['p_value']:.2g}"] for p in pairs[:MOST_ROWS]]
-    header = ["row", "seen", "predictive p-value"]
-    sentences += part_shown(rows, pairs, "worst", "summary.json") * in_full
-    flags = [f"it misses {counted(len(misfits), 'row')}"] * bool(misfits)
-    flags += ["the previous state matters"] * bool(markov and markov["dependent"])
-    yield Section("The model against the log", sentences, header, rows * in_full, "; ".join(flags))
 
 
 SUBJECTS = {

@@ -9,7 +9,13 @@ from grl_ppl.arrays import Floats
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.joint import JointBelief
 from grl_ppl.checks.findings import Findings, Inference
-from grl_ppl.checks.summary.knowledge_data import about_knowledge, belief_rewards, knowledge_data
+from grl_ppl.checks.losses import Losses
+from grl_ppl.checks.summary.knowledge_data import (
+    about_knowledge,
+    belief_rewards,
+    expert_data,
+    knowledge_data,
+)
 from grl_ppl.mdp.undiscounted import repeats_rewards
 from grl_ppl.model.caveats import caveats
 from grl_ppl.model.counts import Counts
@@ -21,6 +27,7 @@ from grl_ppl.sampling.draws import Draws, pooled
 from grl_ppl.sampling.health import Health
 from grl_ppl.sampling.importance import has_unreliable_mean
 from grl_ppl.sampling.tree import temperature_of
+from grl_ppl.sampling.weighted import quantiles
 
 
 def _parameters(problem: Problem, **columns: Floats) -> list[Data]:
@@ -42,11 +49,12 @@ def _posterior_parameters(inference: Inference) -> list[Data]:
         others = problem.rows.others(alpha)
         mean, sd = conjugate.mean(), conjugate.std()
         low, high = (special.betaincinv(alpha, others, level) for level in (0.05, 0.95))
+        errors = np.zeros((2, len(alpha)))
     else:
         theta = pooled(draws.theta)
         exact = conjugate.mean(), conjugate.std()
         mean, sd = exact if belief.exact else draws.moments
-        low, high = np.quantile(theta, [0.05, 0.95], axis=0)
+        (low, high), errors = quantiles(theta, [0.05, 0.95], draws.health.ess)
     closed = not own_code(problem)
     plain_mean, plain_sd = (
         (conjugate.mean(), conjugate.std()) if closed else inference.without_expert.moments
@@ -60,6 +68,8 @@ def _posterior_parameters(inference: Inference) -> list[Data]:
         q95=high,
         mean_without_expert=plain_mean,
         sd_without_expert=plain_sd,
+        q05_se=errors[0],
+        q95_se=errors[1],
     )
 
 
@@ -92,14 +102,17 @@ def _states(inference: Inference) -> list[Data]:
         unbounded = problem.discount == 1 and (
             problem.unknown_rewards or repeats_rewards(problem.mdp)
         )
-        quantiles = np.quantile(values, [0.05, 0.5, 0.95], axis=0)
-        for entry, value, (low, median, high) in zip(states, values.T, quantiles.T, strict=True):
+        levels = {"value_q05": 0.05, "value_median": 0.5, "value_q95": 0.95}
+        found, errors = quantiles(values, list(levels.values()), draws.health.ess)
+        means = draws.weighted.mean(draws.weighted.worlds.optimum.value)
+        for s, entry in enumerate(states):
             # Without a discount, a process that may almost never end has no finite mean value.
-            wild = unbounded and has_unreliable_mean(value)
-            entry["value"] = None if wild else value.mean()
-            entry |= {"value_q05": low, "value_median": median, "value_q95": high}
+            wild = unbounded and has_unreliable_mean(values[:, s])
+            entry["value"] = None if wild else means[s]
+            entry |= dict(zip(levels, found[:, s], strict=True))
             if entry["trap"]:
                 entry |= {key: -np.inf for key in entry if key.startswith("value")}
+            entry |= {f"{key}_se": error for key, error in zip(levels, errors[:, s], strict=True)}
     if expert is None:
         return states
 
@@ -108,19 +121,22 @@ def _states(inference: Inference) -> list[Data]:
             problem.actions[a]: values[state, a] for a in np.flatnonzero(problem.permitted[state])
         }
 
-    p_best = draws.best.mean((0, 1))
-    q = np.where(problem.trapping, -np.inf, draws.optimum.q.mean((0, 1)))
-    p_plain = inference.without_expert.best.mean((0, 1))
+    ours, theirs = Losses.of(draws), Losses.of(inference.without_expert)
+    action, least, expected, turned = ours.action, ours.least, ours.expected, ours.changes(theirs)
+    q = np.where(problem.trapping, -np.inf, draws.weighted.mean(draws.weighted.worlds.optimum.q))
+    p_best, p_plain, plain_action = draws.p_best, inference.without_expert.p_best, theirs.action
     for s in np.flatnonzero(problem.available.any(1)).tolist():
         favourites = [problem.actions[a] for a in np.flatnonzero(expert.favourite[s])]
-        # At discount 1, waiting for ever ties with going ahead, but only one of them is a plan.
-        planned = np.bincount(draws.optimum.policy[..., s].ravel() + 1, minlength=q.shape[1] + 1)
-        likeliest = p_best[s] >= p_best[s].max() - 1e-9
+        finite = states[s]["value"] is not None
         states[s] |= {
-            "action": problem.actions[np.where(likeliest, planned[1:], -1).argmax()],
+            "action": None if draws.health.faults else problem.actions[action[s]],
+            "tied": [problem.actions[a] for a in np.flatnonzero(least[s]) if a != action[s]],
             "p_best": by_action(s, p_best),
             "p_best_without_expert": by_action(s, p_plain),
-            "q": by_action(s, q) if states[s]["value"] is not None else {},
+            "action_without_expert": problem.actions[plain_action[s]],
+            "changed_by_expert": s in turned,
+            "q": by_action(s, q) if finite else {},
+            "expected_loss": by_action(s, expected) if finite else {},
             "expert_action": " or ".join(favourites) or None,
             "expert_evidence": expert.evidence[s],
             "expert_loss": expert.loss[s],
@@ -162,6 +178,13 @@ def inference_data(inference: Inference) -> Data:
         "states": _states(inference),
         "value_notes": caveats(draws.problem),
         "expert_evidence": inference.expert.evidence.sum() if inference.expert else 0.0,
+        "expert": expert_data(draws),
+        "second_opinion": inference.second_opinion and asdict(inference.second_opinion),
+        "findings": {
+            "computation": "not sound" if draws.health.faults else "sound",
+            "model": inference.against_log.finding,
+        },
+        **inference.against_log.to_dict(),
     }
     return dict(plain(data | knowledge_data(inference)))
 
@@ -196,13 +219,6 @@ def belief_data(belief: Belief, health: Health | None = None) -> Data:
     return dict(plain(data))
 
 
-def _with_pair(problem: Problem, entry: Data) -> Data:
-    """The numbers of a state and an action as names."""
-    state, action = entry["state"], entry["action"]
-    names = {"state": problem.states[state], "action": (problem.actions or [None])[action]}
-    return entry | names | {"label": problem.describe(state, action)}
-
-
 def findings_data(findings: Findings) -> Data:
     """The figures of the exact posterior and of every check."""
     update, problem = findings.update_check, findings.refitted.problem
@@ -216,8 +232,9 @@ def findings_data(findings: Findings) -> Data:
             asdict(variation) | {"changed": [problem.states[s] for s in variation.changed]}
             for variation in findings.variations
         ],
-        "predictive_check": [_with_pair(problem, asdict(pair)) for pair in findings.pairs],
-        "markov_check": findings.markov and _with_pair(problem, asdict(findings.markov)),
         "leave_one_out": findings.leave_one_out and asdict(findings.leave_one_out),
     }
-    return inference_data(findings.inference) | dict(plain(checks))
+    data = inference_data(findings.inference) | dict(plain(checks))
+    grade = "exact" if findings.refitted.exact else findings.fits["refitted"].grade
+    data["findings"]["closed_form"] = grade
+    return data

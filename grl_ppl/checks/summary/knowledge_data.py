@@ -8,13 +8,16 @@ from grl_ppl.arrays import Floats
 from grl_ppl.checks.asking import ranked_questions
 from grl_ppl.checks.conflicts import Answer, Conflict, judge
 from grl_ppl.checks.findings import Inference
+from grl_ppl.checks.losses import Losses
 from grl_ppl.model.counts import Counts
+from grl_ppl.model.factors.opinions import doubt_of
 from grl_ppl.model.factors.own import own_code
 from grl_ppl.model.priors.rewards import Rewards
 from grl_ppl.model.problem import Problem
 from grl_ppl.model.registry import is_conjugate
 from grl_ppl.model.statements import CLAIMS
-from grl_ppl.sampling.draws import pooled
+from grl_ppl.sampling.draws import BayesFactor, Draws, pooled
+from grl_ppl.sampling.weighted import quantiles
 
 type Data = dict[str, Any]
 
@@ -53,11 +56,13 @@ def _rewards(inference: Inference) -> list[Data]:
         return []
     rho, plain = pooled(draws.rho), problem.unknown_rewards.update(draws.counts.rewards)
     mean, sd = (plain.mean, plain.std) if draws.sampler == "direct" else (rho.mean(0), rho.std(0))
-    low, high = np.quantile(rho, [0.05, 0.95], axis=0)
+    (low, high), errors = quantiles(rho, [0.05, 0.95], draws.health.ess)
     other = pooled(inference.without_expert.rho)
     before = (other.mean(0), other.std(0)) if own_code(problem) else (plain.mean, plain.std)
     without = dict(zip(("mean_without_expert", "sd_without_expert"), before, strict=True))
-    return _named(problem, mean=mean, sd=sd, q05=low, q95=high, **without)
+    return _named(
+        problem, mean=mean, sd=sd, q05=low, q95=high, **without, q05_se=errors[0], q95_se=errors[1]
+    )
 
 
 def _statements(inference: Inference) -> list[Data]:
@@ -78,16 +83,18 @@ def _statements(inference: Inference) -> list[Data]:
 
 def _conflict(problem: Problem, conflict: Conflict, answers: tuple[Answer, Answer | None]) -> Data:
     def said(answer: Answer) -> Data:
+        if conflict.kind == "choices":
+            return {}
         if answer.p_best is None and conflict.statement:
             return {str(CLAIMS[conflict.statement.kind].measure): answer.size}
         assert answer.p_best is not None
         offered = np.flatnonzero(problem.permitted[conflict.state])
         p_best = {problem.actions[a]: answer.p_best[a] for a in offered}
-        return {"action": problem.actions[answer.p_best.argmax()], "p_best": p_best}
+        return {"action": problem.actions[answer.action or 0], "p_best": p_best}
 
     with_it, without = answers
     return {
-        "kind": "statement" if conflict.statement else "opinion",
+        "kind": conflict.kind,
         "text": conflict.text,
         "state": None if conflict.state is None else problem.states[conflict.state],
         "evidence": conflict.evidence,
@@ -97,6 +104,22 @@ def _conflict(problem: Problem, conflict: Conflict, answers: tuple[Answer, Answe
     }
 
 
+def _habits(draws: Draws) -> list[Data]:
+    if "habit" not in draws.worlds.sites or draws.problem.choices is None:
+        return []
+    each = zip(draws.problem.choices.habits, pooled(draws.worlds.sites["habit"]).T, strict=True)
+    return [{"name": name, "mean": habit.mean(), "sd": habit.std()} for name, habit in each]
+
+
+def expert_data(draws: Draws) -> Data | None:
+    """Whether the expert is informed; None unless there are opinions under `per_state`."""
+    problem, doubt = draws.problem, doubt_of(draws.problem)
+    if not problem.advised.any() or problem.coupling != "per_state":
+        return None
+    # Opinions that bear on nothing unknown leave the odds as they were.
+    return (draws.bayes_factor or BayesFactor(0, 0, 1 - doubt))._asdict() | {"doubt": doubt}
+
+
 def _choices(inference: Inference) -> Data | None:
     problem, found = inference.draws.problem, inference.rationality
     if found is None:
@@ -104,6 +127,7 @@ def _choices(inference: Inference) -> Data | None:
     low, median, high = np.quantile(found.scale, [0.05, 0.5, 0.95])
     return {
         "scale": {"inferred": len(found.scale) > 1, "median": median, "q05": low, "q95": high},
+        "habits": _habits(inference.draws),
         "best_share": found.best_share,
         "best_share_by_chance": found.best_share_by_chance,
         "explained": found.explained,
@@ -118,11 +142,9 @@ def _choices(inference: Inference) -> Data | None:
 def knowledge_data(inference: Inference) -> Data:
     """Their keys in a summary."""
     draws, problem, ask = inference.draws, inference.draws.problem, []
-    if problem.has_decisions:
+    if problem.has_decisions and not draws.health.faults:
         labels = problem.states, problem.actions
-        ask = ranked_questions(pooled(draws.optimum.q), problem.available, *labels).to_dict(
-            "records"
-        )
+        ask = ranked_questions(Losses.of(draws).expected, *labels).to_dict("records")
     conflicts = zip(inference.conflicts, inference.answers, strict=True)
     return {
         "rewards": _rewards(inference),

@@ -6,6 +6,10 @@ from grl_ppl.errors import listing
 from grl_ppl.report.data import Data
 from grl_ppl.report.phrases import Section, brief, chance, counted, part_shown, rounded, saved_in
 
+_HABITS = (
+    "If the chooser may have rewards of their own, such as caution, give `choices` some `habits`."
+)
+
 
 def also_known(problem: Data) -> Iterator[str]:
     """Sentences for the opening."""
@@ -90,8 +94,9 @@ def about_conflicts(data: Data, most: int) -> Iterator[Section]:
         for c in conflicts[:most]
     ]
     sentences = [
-        f"The prior and the log contradict {len(conflicts):,} of the opinions and statements. To "
-        "leave them out, add --drop-conflicts, or use grl.without_conflicts in Python.",
+        "The prior and the log contradict these. To leave them out, add --drop-conflicts, or use "
+        "grl.without_conflicts in Python.",
+        *[_HABITS] * any(each["kind"] == "choices" for each in conflicts),
         *part_shown(rows, conflicts, "worst", "summary.json"),
     ]
     header = ["conflict", "with it", "without it", "action changes in"]
@@ -123,6 +128,9 @@ def about_choices(data: Data) -> Iterator[Section]:
         else f"The scale is given as {median}.",
     ]
     sentences[1] += " An action that is worse by that much is chosen 2.7 times less often."
+    for habit in choices["habits"]:
+        mean, sd = rounded(habit["sd"], habit["mean"], habit["sd"])
+        sentences.append(f"To the chooser alone, the habit {habit['name']} is worth {mean} ± {sd}.")
     yield Section("How rational the expert looks", sentences)
 
 

@@ -19,8 +19,7 @@ from grl_ppl.report.phrases import (
 SURE = 0.9
 """Below this probability of being best, a recommendation is called uncertain."""
 FEW_STATES = 16
-NOISE = 0.03
-"""A lead in that probability which Monte Carlo error could explain."""
+NOTHING_RECOMMENDED = "The computation is not sound, so nothing is recommended."
 
 
 def _value(state: Data) -> str:
@@ -35,14 +34,8 @@ def _sureness(state: Data) -> float:
     return float(state["p_best"][state["action"]])
 
 
-def _recommended(p_best: dict[str, float]) -> str:
-    """Every action that is as likely to be best as the likeliest."""
-    return " or ".join(a for a, p in p_best.items() if p >= max(p_best.values()) - 1e-9)
-
-
 def _action(state: Data) -> str:
-    tied = [a for a, p in state["p_best"].items() if p >= _sureness(state) - 1e-9]
-    tied.remove(state["action"])
+    tied = state["tied"]
     return f"{state['action']} (tied: {listing(tied, 3)})" if tied else str(state["action"])
 
 
@@ -64,6 +57,9 @@ def about_decisions(data: Data, *, in_full: bool) -> Iterator[Section]:
         return
     title, sentences, which, chosen = "Values", [], "first", states[:FEW_STATES]
     runs, flag = [], ""
+    if data["problem"]["actions"] and data["findings"]["computation"] != "sound":
+        yield Section("What to do", [NOTHING_RECOMMENDED], flag="nothing is recommended")
+        return
     if data["problem"]["actions"]:
         title, unsure = "What to do", sum(_sureness(state) < SURE for state in states)
         flag = f"unsure in {unsure:,} of {len(states):,} states" * bool(unsure)
@@ -72,6 +68,10 @@ def about_decisions(data: Data, *, in_full: bool) -> Iterator[Section]:
             if unsure
             else f"In every state, one action is best with probability {SURE} or more."
         )
+        if odd := [s["state"] for s in states if _sureness(s) < max(s["p_best"].values()) - 0.1]:
+            sentences.append(
+                f"In {listing(odd)} another action is more often best, but loses more on average."
+            )
         if len(states) > FEW_STATES:
             which, chosen = "least certain", sorted(states, key=_sureness)[:FEW_STATES]
             runs = [
@@ -100,8 +100,17 @@ def _shift(parameter: Data) -> float:
     return float(moved / parameter["sd_without_expert"]) if moved else 0.0
 
 
-def _lead(p_best: dict[str, float], over: str) -> float:
-    return max(p_best.values()) - p_best[over]
+def _doubt(data: Data) -> Iterator[str]:
+    if not (expert := data["expert"]) or expert["log_bayes_factor"] is None:
+        return
+    factor = (
+        f"log Bayes factor against an expert who knows nothing is {expert['log_bayes_factor']:+.1f}"
+    )
+    if expert["doubt"]:
+        informed = chance(expert["p_informed"])
+        yield f"The expert is informed with probability {informed}: the {factor}."
+    else:
+        yield f"The opinions' {factor}. With no doubt, they count in full whatever that is."
 
 
 def about_expert(data: Data, most: int) -> Iterator[Section]:
@@ -114,11 +123,7 @@ def about_expert(data: Data, most: int) -> Iterator[Section]:
     nouns = [noun for key, noun in kinds.items() if problem[key]]
     given = " and ".join(nouns).replace(" and ", ", ", max(len(nouns) - 2, 0))
     states = [state for state in data["states"] if state["action"] is not None]
-    turned = [
-        state["state"]
-        for state in states
-        if _lead(state["p_best_without_expert"], state["action"]) > NOISE
-    ]
+    turned = [state["state"] for state in states if state["changed_by_expert"]]
     sentences = [
         f"The {given} change the recommended action in {listing(turned)}."
         if turned
@@ -136,11 +141,12 @@ def about_expert(data: Data, most: int) -> Iterator[Section]:
     if not problem["opinions"]:
         yield from [Section("What the expert added", sentences)] * bool(sentences)
         return
+    sentences += _doubt(data)
     total = data["expert_evidence"]
     versus = "better than" if total > 0.1 else "no better than"
     sentences.append(
-        f"Judged by the prior and the log, the expert does {versus} chance: the evidence is "
-        f"{total:+.2f}, and chance is 0."
+        f"Judged state by state on the prior and the log, the expert does {versus} chance: the "
+        f"evidence is {total:+.2f}, and chance is 0."
     )
     if data["problem"]["coupling"] == "per_state" and (data["parameters"] or data["rewards"]):
         pairs = zip(data["states"], data["temperature"], strict=True)
@@ -154,7 +160,7 @@ def about_expert(data: Data, most: int) -> Iterator[Section]:
         loss = "without limit" if state["expert_loss"] is None else brief(state["expert_loss"], 3)
         sentences.append(
             f"Conflict in {state['state']}: the expert says {state['expert_action']}, but the "
-            f"prior and the log favour {_recommended(state['p_best_without_expert'])}, and expect "
+            f"prior and the log favour {state['action_without_expert']}, and expect "
             f"the expert's choice to lose {loss}."
         )
     if len(conflicts) > 5:

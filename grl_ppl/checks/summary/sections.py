@@ -1,9 +1,10 @@
 """The parts of the summary of a posterior or a belief, in order."""
 
+from collections.abc import Iterator
+
 from grl_ppl.checks.summary.check_words import (
     about_belief,
     about_sensitivity,
-    about_the_log,
 )
 from grl_ppl.checks.summary.knowledge_words import (
     about_asking,
@@ -14,16 +15,57 @@ from grl_ppl.checks.summary.knowledge_words import (
     about_statements,
     also_known,
 )
+from grl_ppl.checks.summary.log_words import about_the_log, model_finding
 from grl_ppl.checks.summary.posterior_words import about_decisions, about_expert, about_transitions
 from grl_ppl.report.data import Data
 from grl_ppl.report.phrases import MOST_ROWS, Section, counted, unread
+
+
+def _computation(data: Data) -> Iterator[str]:
+    if "posterior" not in data["health"]:
+        return
+    health, second = data["health"]["posterior"], data["second_opinion"]
+    if health["faults"]:
+        faults = "; ".join(health["faults"])
+        yield f"The computation: not sound. Do not rely on the posterior: {faults}."
+        return
+    how = (
+        f"The posterior's chains are healthy: R-hat {health['r_hat']:.3f}, "
+        f"{health['ess']:,.0f} effective draws, no divergence."
+    )
+    if data["sampler"] == "direct":
+        form = "needs no chains" if data["problem"]["tilted"] else "is conjugate"
+        how = f"The posterior {form}: {health['draws']:,} independent draws."
+    agreed = f" A second opinion, by {second['method']}, agrees." if second else ""
+    yield f"The computation: sound. {how}{agreed}"
+
+
+def _closed_form(data: Data) -> Iterator[str]:
+    if update := data.get("update_check"):
+        state = {"pass": "is right", "fail": "is wrong", "inconclusive": "could not be confirmed"}
+        grade = data["findings"]["closed_form"]
+        yield f"The closed form: {grade}, and its update {state[update['verdict']]}."
+
+
+def _update_check(data: Data) -> Iterator[Section]:
+    if update := data.get("update_check"):
+        problem = data["problem"]
+        sentences = [each["message"] for each in (update["identity"], update["sampling"]) if each]
+        if not problem["transitions_seen"] and problem["unknown_rows"]:
+            sentences.append("With no log the update changes nothing, so this says little of it.")
+        yield Section(
+            "The update check", sentences, flag=update["verdict"] * (update["verdict"] != "pass")
+        )
 
 
 def _opening(data: Data) -> Section:
     problem = data["problem"]
     opinions = f"opinions in {counted(problem['opinions'], 'state')}"
     none = "no opinions" if problem["statements"] or problem["choices"] else "no expert"
+    model = [model_finding(data)] if "model_check" in data else []
+    leads = bool(model and data["model_check"]["contradicted"])
     sentences = [
+        *model * leads,
         f"{counted(problem['states'], 'state')}, "
         f"{counted(problem['unknown_rows'], 'unknown row')}, "
         f"{opinions if problem['opinions'] else none}, "
@@ -31,25 +73,14 @@ def _opening(data: Data) -> Section:
         *also_known(problem),
         *unread(problem),
         *data.get("value_notes", ()),
+        *_computation(data),
+        *model * (not leads),
+        *_closed_form(data),
     ]
-    if update := data.get("update_check"):
-        sentences += [
-            check["message"] for check in (update["identity"], update["sampling"]) if check
-        ]
-        if not problem["transitions_seen"] and problem["unknown_rows"]:
-            sentences.append("With no log the update changes nothing, so this says little of it.")
     for run, health in data["health"].items():
-        if health["faults"]:
+        if health["faults"] and run != "posterior":
             name = run.replace("_", " ")
             sentences.append(f"Do not rely on the {name}: {'; '.join(health['faults'])}.")
-        elif run == "posterior" and data["sampler"] == "direct":
-            form = "needs no chains" if problem["tilted"] else "is conjugate"
-            sentences.append(f"The posterior {form}: {health['draws']:,} independent draws.")
-        elif run == "posterior":
-            sentences.append(
-                f"The posterior's chains are healthy: R-hat {health['r_hat']:.3f}, "
-                f"{health['ess']:,.0f} effective draws, no divergence."
-            )
     return Section(f"{problem['name']}: {data['verdict']}", sentences)
 
 
@@ -72,6 +103,7 @@ def summary(data: Data, *, in_full: bool = False) -> list[Section]:
         *about_rewards(data, parameters),
         *about_transitions(data, parameters),
         *about_belief(data),
+        *_update_check(data),
         *about_the_log(data, in_full=in_full),
         *about_sensitivity(data, in_full=in_full),
     ]

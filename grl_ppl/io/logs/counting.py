@@ -111,9 +111,9 @@ def read_choices(choices: TableLike, problem: Problem) -> Floats:
     return counts
 
 
-def with_choices_from(problem: Problem, choices: Any, scale: object) -> Problem:
+def with_choices_from(problem: Problem, choices: Any, scale: object, habits: Any = None) -> Problem:
     """See `Problem.with_choices`."""
-    problem = with_choices(problem, None, scale)
+    problem = with_choices(problem, None, scale, habits)
     require_coherent(problem)  # Its refusals come before a table's own.
     if is_frame := isinstance(choices, pd.DataFrame):
         choices = upright("choices", choices, problem.axes)

@@ -5,7 +5,7 @@
 With unknown rewards this is Bayesian inverse reinforcement learning (Ramachandran and Amir 2007).
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
@@ -15,7 +15,7 @@ import numpy as np
 import numpyro
 from pydantic import Discriminator, Field, Tag
 
-from grl_ppl.arrays import Array, Floats, generator
+from grl_ppl.arrays import Array, Floats, generator, namespace
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.linear import MOST_STATES_TO_FACTORISE
 from grl_ppl.mdp.soft import log_choices
@@ -23,8 +23,9 @@ from grl_ppl.mdp.undiscounted import end_components
 from grl_ppl.model.axes import aligned
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.factor import Factor, Reads, standard_normal
+from grl_ppl.model.factors.habits import HabitSection, habits_from, habits_to_file
 from grl_ppl.model.inputs import PlacedError, numbers
-from grl_ppl.model.knowledge import Choices
+from grl_ppl.model.knowledge import Choices, Habit
 from grl_ppl.model.names import Names, named
 from grl_ppl.model.priors.own import prior_worlds
 from grl_ppl.model.problem import Problem, remembered
@@ -62,12 +63,13 @@ class ChoicesSection(TableFile):
         ]
         | None
     ) = None
+    habits: By[HabitSection] | None = None
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class RecordedChoices(Factor):
-    """Its site is `scale`, if that is inferred."""
+    """Its sites are `scale`, if that is inferred, and any `habit`."""
 
     name, noun, is_data, takes_batches = "choices", "recorded choices", True, False
 
@@ -76,13 +78,15 @@ class RecordedChoices(Factor):
     median: Array
     spread: Array | None
     """Of the scale's log; None if the scale is given."""
+    habits: Habit | None
+    """All of them, with a leading axis."""
 
     @classmethod
     def reads(cls, problem: Problem) -> Reads | None:
         """The soft values depend on every row and reward."""
         if problem.choices is None:
             return None
-        uncertain = len(problem.prior) or problem.unknown_rewards or problem.choices.spread
+        uncertain = len(problem.prior) or problem.unknown_rewards or problem.choices.sites
         return "anything" if problem.choices.counts.any() and uncertain else "nothing"
 
     @classmethod
@@ -91,31 +95,41 @@ class RecordedChoices(Factor):
         choices = log.problem.choices
         assert choices is not None
         spread = np.float64(choices.spread) if choices.spread and choices.counts.any() else None
-        return cls(choices.counts, np.float64(median_scale(log.problem)), spread)
+        habits = None
+        if "habit" in choices.sites:
+            habits = Habit._make(map(np.array, zip(*choices.habits.values(), strict=True)))
+        return cls(choices.counts, np.float64(median_scale(log.problem)), spread, habits)
 
     def given(self, log: Counts) -> Self:
         """A simulated log's problem has choices of its own."""
         return replace(self, counts=log.problem.choices.counts) if log.problem.choices else self
 
+    def _sites(self, normal: Callable[[str, int], Array]) -> dict[str, Array]:
+        """From standard normal values. The scale's prior is log-normal."""
+        sites = {}
+        if self.spread is not None:
+            standard = normal("standard_scale", 1)[..., 0]
+            sites["scale"] = self.median * namespace(standard).exp(self.spread * standard)
+        if self.habits:
+            mean, sd, values = self.habits
+            sites["habit"] = mean + sd * normal("standard_habit", len(values))
+        return sites
+
     def sites(self) -> dict[str, Array]:
-        """The scale, whose prior is log-normal."""
-        if self.spread is None:
-            return {}
-        scale = self.median * jnp.exp(self.spread * standard_normal("standard_scale", 1)[..., 0])
-        return {"scale": numpyro.deterministic("scale", scale)}
+        """The scale and the habits."""
+        return {n: numpyro.deterministic(n, x) for n, x in self._sites(standard_normal).items()}
 
     def with_drawn_sites(self, worlds: World, rng: np.random.Generator) -> World:
-        """The scale."""
-        if self.spread is None:
-            return worlds
-        return worlds.with_sites(
-            {"scale": rng.lognormal(np.log(self.median), self.spread, worlds.batch)}
-        )
+        """The same."""
+        return worlds.with_sites(self._sites(lambda _, n: rng.standard_normal((*worlds.batch, n))))
 
     def log_policy(self, world: World) -> Array:
         """(S, A) log P(a | s) in one world, and 0 for unavailable actions."""
         scale = self.median if self.spread is None else world.sites["scale"]
-        return log_choices(world.mdp, world.theta, scale, self.counts)
+        mdp = world.mdp
+        if self.habits:
+            mdp = mdp.with_bonus(jnp.tensordot(world.sites["habit"], self.habits.values, 1))
+        return log_choices(mdp, world.theta, scale, self.counts)
 
     def log_policies(self, worlds: World) -> Floats:
         """The same on the host, for many."""
@@ -188,7 +202,7 @@ class RecordedChoices(Factor):
         if section.file and section.counts:
             raise PlacedError(("choices",), "a file and counts are both given. Keep one.")
         scale = dict(section.scale) if isinstance(section.scale, Scale) else section.scale
-        return with_choices(problem, section.counts, scale)
+        return with_choices(problem, section.counts, scale, section.habits)
 
     @classmethod
     def to_file(cls, problem: Problem) -> dict[str, Any]:
@@ -200,7 +214,9 @@ class RecordedChoices(Factor):
             for state in np.flatnonzero(choices.counts.any(1))
         }
         prior = {"median": choices.scale, "spread": choices.spread}
-        return {"choices": {"counts": counts, "scale": prior if choices.spread else choices.scale}}
+        section = {"counts": counts, "scale": prior if choices.spread else choices.scale}
+        habits = {"habits": habits_to_file(problem, choices.habits)} if choices.habits else {}
+        return {"choices": section | habits}
 
 
 @remembered
@@ -215,17 +231,20 @@ def median_scale(problem: Problem) -> float:
     return typical / 4 if typical > 1e-9 * np.abs(value).mean() else typical_reward(problem)
 
 
-def with_choices(problem: Problem, choices: Any, scale: object) -> Problem:
+def with_choices(problem: Problem, choices: Any, scale: object, habits: Any = None) -> Problem:
     """From counts by state and action, or an array. What is None is kept."""
     if not problem.has_decisions:
         raise PlacedError(("choices",), "choices need actions, rewards and a discount. Add them.")
     by_name = choices if isinstance(choices, Mapping) else None
-    given = validated(ChoicesSection, {"counts": by_name, "scale": scale}, ("choices",))
+    settings = {"counts": by_name, "scale": scale, "habits": habits}
+    given = validated(ChoicesSection, settings, ("choices",))
     old = problem.choices or Choices(np.zeros(problem.mdp.shape), None, DEFAULT_SPREAD)
     if isinstance(given.scale, Scale):
         old = replace(old, scale=given.scale.median, spread=given.scale.spread or DEFAULT_SPREAD)
     elif given.scale is not None:
         old = replace(old, scale=given.scale, spread=0.0)
+    if given.habits is not None:
+        old = replace(old, habits=habits_from(problem, given.habits))
     if given.counts is not None:
         states, actions = Names("state", problem.states), Names("action", problem.actions)
         choices = np.zeros(problem.mdp.shape)

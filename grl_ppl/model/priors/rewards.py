@@ -131,6 +131,5 @@ class Rewards:
 
     def added_to(self, mdp: Layout, values: Array) -> Layout:
         """`mdp` with the expected rewards of one ρ (K,)."""
-        added = self.by_pair(values)
-        by_pair = None if self.known_by_pair is None else self.known_by_pair + added
-        return replace(mdp, reward=self.known + added.ravel()[mdp.pair], pair_reward=by_pair)
+        known = replace(mdp, reward=self.known, pair_reward=self.known_by_pair)
+        return known.with_bonus(self.by_pair(values))

@@ -1,0 +1,125 @@
+"""Outcomes too rare for draws to show, which can still decide a mean.
+
+An entry of θ with a tiny α has nearly all of its mean in one draw of 1/α. So each chain gets some
+extra draws, in which one such entry is drawn again in proportion to its size: from Beta(α + 1, ·).
+The balance heuristic (Veach and Guibas 1995) weighs the two kinds together. With n extra draws for
+each of the chain's own, and entry j chosen with probability π_j,
+
+    weight(θ) = 1 / (1 + n Σ_j π_j θ_j / m_j)
+
+where m_j is the entry's conjugate mean. An extra draw's weight also has the tilt's ratio between it
+and the draw that it was made from.
+"""
+
+import jax
+import numpy as np
+from scipy.special import betaincinv
+
+from grl_ppl.arrays import Floats, Ints
+from grl_ppl.mdp.layout import KNOWN
+from grl_ppl.model.counts import Counts
+from grl_ppl.model.factors.ambiguous import Ambiguous
+from grl_ppl.model.joint import Model
+from grl_ppl.model.registry import is_conjugate
+from grl_ppl.model.world import World
+
+RARE = 0.02
+"""A mean is out of reach if it rests on less than this share of the draws."""
+FEW = 64
+"""So many rare entries all get extra draws. Of more, only those that bear on a value do."""
+NEGLIGIBLE = 0.01
+"""A row's effect on a mean of Q*, in its standard deviations."""
+EXTRA = 0.5
+
+
+def rare_entries(counts: Counts, theta: Floats) -> Ints:
+    """Those whose mean in the draws θ (chain, draw, D) rests on few of them, because α is tiny."""
+    tiny = np.flatnonzero(counts.problem.prior + counts.by_parameter < 5 * RARE)
+    if counts.problem.own_prior:
+        return tiny[:0]
+    some = theta[..., tiny] + 1e-150
+    share = some.mean((0, 1)) ** 2 / np.square(some).mean((0, 1))
+    return tiny[(share < RARE) | (some.max((0, 1), initial=0) < 1e-140)]
+
+
+def _impacts(counts: Counts, worlds: World) -> Floats:
+    """(D,) how far Q* would move if the entry were certain, in standard deviations of the draws."""
+    problem, mdp = counts.problem, counts.problem.mdp
+    if problem.discount is None:
+        return np.zeros(len(problem.prior))
+    value, q = worlds.optimum.value.mean((0, 1)), worlds.optimum.q
+    gap = np.abs(mdp.reward + mdp.discount * value[mdp.next_state] - mdp.spread(q.mean((0, 1))))
+    spread = mdp.spread(q.std((0, 1)) + 1e-9 * np.abs(q).mean((0, 1))) + 1e-9 * gap + 1e-300
+    unknown = (mdp.parameter != KNOWN) & mdp.spread(problem.available)
+    return np.bincount(mdp.parameter[unknown], (gap / spread)[unknown], len(problem.prior))
+
+
+def _chances(counts: Counts, worlds: World) -> Floats:
+    """(D,) π, or zeros if no extra draws are needed."""
+    problem, chances = counts.problem, np.zeros(len(counts.problem.prior))
+    if not len(rare := rare_entries(counts, worlds.theta)):
+        return chances
+    rows, alpha = problem.rows, problem.prior + counts.by_parameter
+    impact = np.zeros_like(chances)
+    impact[rare] = _impacts(counts, worlds)[rare]
+    effect = rows.sum(rows.normalise(alpha) * impact)
+    # Many rare entries of one row can add up to something common.
+    share = rows.sum(alpha * impact) ** 2 / (rows.sum(alpha * impact**2) + 1e-300)
+    matters = rows.spread((effect > NEGLIGIBLE) & (share < 5 * RARE))
+    chances = matters * rows.normalise(alpha) * impact
+    chances /= chances.sum() or 1
+    if len(rare) <= FEW and (chances.any() or not is_conjugate(problem)):
+        chances[rare] += 1 / len(rare)
+    return np.asarray(chances / (chances.sum() or 1))
+
+
+def _enlarged(counts: Counts, bases: World, chances: Floats, rng: np.random.Generator) -> World:
+    """(chain, n) with one entry of each drawn again. Strata leave little to chance."""
+    rows, alpha = counts.problem.rows, counts.problem.prior + counts.by_parameter
+    logs, others, size = np.array(bases.log_theta), rows.others(alpha), bases.batch[1]
+    for chain in logs:
+        chosen = chances.cumsum().searchsorted((np.arange(size) + rng.random()) / size)
+        for entry in np.unique(chosen.clip(max=np.flatnonzero(chances)[-1])).tolist():
+            at, row = np.flatnonzero(chosen == entry), rows.members(rows.index[entry])
+            levels = (rng.permutation(len(at)) + rng.random(len(at))) / max(len(at), 1)
+            new = betaincinv(alpha[entry] + 1, others[entry], levels).clip(1e-300, 1 - 1e-16)
+            rest = np.ix_(at, row[row != entry])
+            chain[rest] += (np.log1p(-new) - np.logaddexp.reduce(chain[rest], 1))[:, None]
+            chain[at, entry] = np.log(new)
+    return World(bases.process, np.exp(logs), bases.sites, logs)
+
+
+def with_rare_outcomes(counts: Counts, worlds: World) -> tuple[World, Floats, Floats] | None:
+    """Worlds (chain, draw + n), their weights, and how many of the extra draws each entry has.
+
+    None if the draws serve as they are.
+    """
+    if not (chances := _chances(counts, worlds)).any():
+        return None
+    problem, (chains, length) = counts.problem, worlds.batch
+    rng = np.random.default_rng(np.frombuffer(worlds.log_theta[0, 0].tobytes()[:64], np.uint32))
+    size, model = max(int(EXTRA * length), 8), Model.of(counts)
+    at = rng.choice(length, size, replace=size > length)
+    bases = worlds.map(lambda a: a[:, at])
+    extra = _enlarged(counts, bases, chances, rng)
+
+    def log_tilt(each: World) -> Floats:
+        ambiguous = model.find(Ambiguous)
+        return model.log_tilt(each) + (ambiguous.log_terms(each).sum(-1) if ambiguous else 0)
+
+    def parts(each: World) -> tuple[object, ...]:
+        solved = None if problem.discount is None else each.optimum
+        return each.theta, each.sites, each.log_theta, solved
+
+    log_ratio = np.hstack([np.zeros((chains, length)), log_tilt(extra) - log_tilt(bases)])
+    both = World(
+        worlds.process, *jax.tree.map(lambda *a: np.hstack(a), parts(worlds), parts(extra))
+    )
+    used, mean = (
+        np.flatnonzero(chances),
+        problem.rows.normalise(problem.prior + counts.by_parameter),
+    )
+    terms = both.log_theta[..., used] + np.log(size / length * chances[used] / mean[used])
+    log_weights = log_ratio - np.logaddexp(0, np.logaddexp.reduce(terms, -1))
+    weights = np.exp(log_weights - log_weights.max())
+    return both, weights / weights.sum(), chains * size * chances
