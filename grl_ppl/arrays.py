@@ -1,26 +1,69 @@
-"""Array types, JAX's precision and other settings, and seeds."""
+"""Array types, JAX's precision and other settings, and seeds.
+
+A type such as `ByPair` names an array's last axes. A docstring gives any leading ones that matter,
+as in (n, S, A). By itself the type is a NumPy array on the host or a JAX array inside a kernel.
+`ByPair[Floats]` is a NumPy array, and only then does mypy know its methods. Nothing is checked at
+run time, except under `pytest --shapes`.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import is_dataclass
 from functools import wraps
 from types import ModuleType
-from typing import Any, cast
+from typing import Any, TypeAliasType, cast
 from zlib import crc32
 
 import jax
 import jax.numpy as jnp
+import jaxtyping
 import numpy as np
 from jax.tree_util import Partial
+from jax.typing import ArrayLike
+from jaxtyping import Integer, Shaped, UInt32
 from numpy.typing import NDArray
+from typing_extensions import TypeVar
 
 from grl_ppl.errors import whole_number
 
 type Floats = NDArray[np.float64]
 type Ints = NDArray[np.int64]
 type Bools = NDArray[np.bool_]
-type Array = Any
-"""A NumPy array on the host, or a JAX array inside a kernel."""
+
+# The `type` statement takes a default for T only from Python 3.13.
+T = TypeVar("T", bound=ArrayLike, default=Any)
+_Shaped = TypeAliasType("_Shaped", Shaped[T, "..."], type_params=(T,))
+type Array = _Shaped[Any]
+"""An array or a number, of any shape or of one that the docstring gives."""
+Scalar = TypeAliasType("Scalar", Shaped[T, ""], type_params=(T,))
+Index = TypeAliasType("Index", Integer[T, ""], type_params=(T,))
+"""One state, action or other position; or a count of steps."""
+Key = TypeAliasType("Key", jaxtyping.Key[T, ""] | UInt32[T, "2"], type_params=(T,))
+ByState = TypeAliasType("ByState", Shaped[T, "*_batch state"], type_params=(T,))
+ByAction = TypeAliasType("ByAction", Shaped[T, "*_batch action"], type_params=(T,))
+ByPair = TypeAliasType("ByPair", Shaped[T, "*_batch state action"], type_params=(T,))
+ByMove = TypeAliasType("ByMove", Shaped[T, "*_batch state state"], type_params=(T,))
+ByTransition = TypeAliasType(
+    "ByTransition", Shaped[T, "*_batch state action state"], type_params=(T,)
+)
+ByEdge = TypeAliasType("ByEdge", Shaped[T, "*_batch edge"], type_params=(T,))
+"""Over the possible transitions, in a layout's order."""
+ByParameter = TypeAliasType("ByParameter", Shaped[T, "*_batch parameter"], type_params=(T,))
+"""Over the entries of θ."""
+ByRow = TypeAliasType("ByRow", Shaped[T, "*_batch row"], type_params=(T,))
+"""Over the unknown rows."""
+ByBlock = TypeAliasType("ByBlock", Shaped[T, "*_batch block"], type_params=(T,))
+"""Over a mixture's independent blocks of rows."""
+ByReward = TypeAliasType("ByReward", Shaped[T, "*_batch reward"], type_params=(T,))
+"""Over the entries of ρ, the unknown part of the rewards."""
+ByTerm = TypeAliasType("ByTerm", Shaped[T, "*_batch term"], type_params=(T,))
+"""Over a factor's log terms, such as one for each statement."""
+ByArm = TypeAliasType("ByArm", Shaped[T, "arm *_runs"], type_params=(T,))
+"""Over a bandit's arms, and then any runs."""
+ByCoordinate = TypeAliasType("ByCoordinate", Shaped[T, "*_batch coordinate"], type_params=(T,))
+"""Over the coordinates of a model-free learner's state."""
+ByWeight = TypeAliasType("ByWeight", Shaped[T, "*_batch weight"], type_params=(T,))
+"""Over the parameters of a model-free policy."""
 
 STATIC = {"static": True}
 """Field metadata for the parts of a JAX dataclass that decide shapes."""
@@ -94,13 +137,13 @@ def _renewed(value: Any, within: tuple[int, ...] = ()) -> Any:
     return value
 
 
-def detached[T](tree: T) -> T:
+def detached[Tree](tree: Tree) -> Tree:
     """A pytree with its own copies of NumPy arrays, for code that runs at the caller's precision.
 
     JAX remembers the precision at which it first met a NumPy array, and fails on meeting the same
     array at another.
     """
-    return cast("T", jax.tree.map(lambda a: a.copy() if isinstance(a, np.ndarray) else a, tree))
+    return cast("Tree", jax.tree.map(lambda a: a.copy() if isinstance(a, np.ndarray) else a, tree))
 
 
 def generator(seed: int, purpose: str) -> np.random.Generator:
@@ -108,6 +151,6 @@ def generator(seed: int, purpose: str) -> np.random.Generator:
     return np.random.default_rng([whole_number("seed", seed, 0), crc32(purpose.encode())])
 
 
-def jax_key(rng: np.random.Generator) -> Array:
+def jax_key(rng: np.random.Generator) -> Key:
     """A raw JAX key taken from a NumPy stream."""
     return rng.integers(2**32, size=2, dtype=np.uint32)

@@ -5,6 +5,7 @@ import jax
 import matplotlib as mpl
 import pytest
 from hypothesis import settings
+from jaxtyping import install_import_hook
 
 import grl_ppl as grl
 
@@ -20,7 +21,13 @@ jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 CACHE_RACE = "ignore:Error (reading|writing) persistent compilation cache entry"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--shapes", action="store_true", help="check every call's array types")
+
+
 def pytest_configure(config):
+    if config.getoption("--shapes"):
+        install_import_hook("grl_ppl", "shapes.checked")
     config.addinivalue_line("filterwarnings", CACHE_RACE)
 
 

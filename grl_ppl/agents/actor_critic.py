@@ -8,7 +8,7 @@ from jax.tree_util import Partial
 from grl_ppl.agents.context import Context
 from grl_ppl.agents.gpsarsa import as_vector, pair_count, with_vectors
 from grl_ppl.agents.interface import Algorithm, Epoch, pick
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import Array, ByPair, Index, Key, Scalar
 from grl_ppl.mdp.step import Step
 from grl_ppl.model_free.ascent import IN_A_TABLE, Ascent
 from grl_ppl.model_free.critic import Actor, Critic, Memory, levelled
@@ -18,7 +18,7 @@ from grl_ppl.model_free.policies import Policy
 from grl_ppl.options import Count, Positive, at_most
 
 
-def _log_chance(available: Array, logits: Array, state: Array, action: Array) -> Array:
+def _log_chance(available: ByPair, logits: Array, state: Array, action: Array) -> Scalar:
     row = state[0].astype(int)
     return jax.nn.log_softmax(logits[row], where=available[row])[action]
 
@@ -28,11 +28,11 @@ class TabularActor(Algorithm):
 
     actor: Actor
 
-    def start(self, key: Array) -> Memory:
+    def start(self, key: Key) -> Memory:
         """Every available action is equally likely."""
         return self.actor.start(as_vector(0), jnp.zeros((), int))
 
-    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Index, Memory]:
         """Follow the policy."""
         policy = self.actor.current(memory)
         chances = policy.probabilities(as_vector(epoch.state), policy.parameters.shape[1])

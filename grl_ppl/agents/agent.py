@@ -13,7 +13,7 @@ from grl_ppl.agents.catalogue import recipe
 from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import ActiveLearner, Algorithm, Epoch
 from grl_ppl.agents.replanning import ModelBased
-from grl_ppl.arrays import Array, Floats, generator, in_float64, jax_key
+from grl_ppl.arrays import Floats, Key, generator, in_float64, jax_key
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.errors import InputError, whole_number
 from grl_ppl.mdp.step import Step
@@ -30,7 +30,7 @@ _OTHER_REWARD = (
 
 
 @jax.jit
-def _start(algorithm: Algorithm, key: Array) -> Any:
+def _start(algorithm: Algorithm, key: Key) -> Any:
     return jax.tree.map(jnp.copy, algorithm.start(key))  # Each leaf is later updated in place.
 
 

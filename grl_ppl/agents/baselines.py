@@ -5,7 +5,7 @@ from typing import Self
 
 from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm, Epoch, greedy_policy, pick
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import ByPair, ByParameter, ByReward, Index, Key
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.bellman import search
 from grl_ppl.mdp.layout import Layout
@@ -20,11 +20,11 @@ class Fixed(Algorithm):
 
     lockstep = True
 
-    def start(self, key: Array) -> Array:
+    def start(self, key: Key) -> ByPair:
         """Any available action."""
         return self.mdp.available * 1.0
 
-    def act(self, memory: Array, epoch: Epoch) -> tuple[Array, Array]:
+    def act(self, memory: ByPair, epoch: Epoch) -> tuple[Index, ByPair]:
         """Follow the policy."""
         return pick(memory[epoch.state], epoch.uniform), memory
 
@@ -32,15 +32,15 @@ class Fixed(Algorithm):
 class Optimal(Fixed):
     """The policy against which regret is measured."""
 
-    theta: Array | None
+    theta: ByParameter | None
     rewards: Rewards | None
-    rho: Array | None
+    rho: ByReward | None
 
-    def with_truth(self, theta: Array, rho: Array | None = None) -> Self:
+    def with_truth(self, theta: ByParameter, rho: ByReward | None = None) -> Self:
         """The oracle for that world."""
         return replace(self, theta=theta, rho=rho)
 
-    def start(self, key: Array) -> Array:
+    def start(self, key: Key) -> ByPair:
         """The actions that are best at the problem's discount."""
         if self.theta is None or (self.rewards and self.rho is None):
             raise InputError("optimal: the problem has no truth for this agent to know. Add one.")

@@ -17,7 +17,17 @@ from grl_ppl.agents.context import Context, require_memory
 from grl_ppl.agents.interface import ActiveLearner, Algorithm, Epoch, best_of
 from grl_ppl.agents.replanning import BACKUPS, Memory, ModelBased
 from grl_ppl.agents.tracker import Statistics
-from grl_ppl.arrays import STATIC, Array
+from grl_ppl.arrays import (
+    STATIC,
+    Array,
+    ByAction,
+    ByPair,
+    ByParameter,
+    ByReward,
+    Index,
+    Key,
+    Scalar,
+)
 from grl_ppl.checks.asking import expected_losses
 from grl_ppl.mdp.bellman import Optimum, best_actions, first_guess, solve
 from grl_ppl.options import Count, NonNegative, between
@@ -28,22 +38,22 @@ SHARE = 0.3
 
 
 class _Particle(NamedTuple):
-    theta: Array
-    rho: Array | None
+    theta: ByParameter
+    rho: ByReward | None
     optimum: Optimum
 
 
 class _Ensemble(NamedTuple):
-    answers: Array
-    """(S, A) how often the expert named each action."""
-    q: Array
+    answers: ByPair
+    """How often the expert named each action."""
+    q: ByPair
     """(K, S, A)"""
     log_weight: Array
-    due: Array
+    due: Index
     """The time of the next draw."""
 
 
-def _collapsed(log_weight: Array) -> Array:
+def _collapsed(log_weight: Array) -> Scalar:
     """Whether under half the models are effective."""
     return (jax.nn.softmax(log_weight) ** 2).sum() * len(log_weight) > 2
 
@@ -51,23 +61,23 @@ def _collapsed(log_weight: Array) -> Array:
 class BayesRisk(ActiveLearner, ModelBased):
     """It asks at most once in each state, since the same expert would say the same again."""
 
-    error: Array
-    period: Array
+    error: Scalar
+    period: Scalar
     samples: int = field(metadata=STATIC)
 
-    def first_kept(self, key: Array) -> _Ensemble:
+    def first_kept(self, key: Key) -> _Ensemble:
         """No models yet."""
         q = jnp.zeros((self.samples, *self.tracker.mdp.shape))
         return _Ensemble(q[0], q, q[:, 0, 0], jnp.array(0, int))
 
-    def _log_likelihood(self, q: Array, answers: Array) -> Array:
-        """Of the answers, under each Q* (..., S, A). A wrong one is any other action."""
+    def _log_likelihood(self, q: ByPair, answers: ByPair) -> Array:
+        """Of the answers, under each Q*. A wrong one is any other action."""
         available = self.tracker.mdp.available
         wrong = self.error / jnp.maximum(available.sum(1, keepdims=True) - 1, 1)
         chance = jnp.where(best_actions(q, available) > 0, 1 - self.error, wrong)
         return (answers * jnp.log(chance)).sum((-2, -1))
 
-    def _drawn(self, seen: Statistics, old: _Particle, share: Array, key: Array) -> _Particle:
+    def _drawn(self, seen: Statistics, old: _Particle, share: Scalar, key: Key) -> _Particle:
         """`old` with a share of its blocks drawn afresh. The rewards count as one more block."""
         tracker, (key, other) = self.tracker, jax.random.split(key)
         theta, rho = tracker.draw_world(seen, key)
@@ -79,8 +89,8 @@ class BayesRisk(ActiveLearner, ModelBased):
             theta, rho, solved._replace(q=jnp.nan_to_num(solved.q, posinf=0, neginf=0))
         )
 
-    def _moved(self, memory: Memory, model: _Particle, key: Array) -> Array:
-        def move(i: Array, old: _Particle) -> _Particle:
+    def _moved(self, memory: Memory, model: _Particle, key: Key) -> Array:
+        def move(i: Index, old: _Particle) -> _Particle:
             own, coin = jax.random.split(jax.random.fold_in(key, i))
             new = self._drawn(memory.seen, old, SHARE, own)
             after, before = (
@@ -114,17 +124,17 @@ class BayesRisk(ActiveLearner, ModelBased):
         kept = jax.lax.cond(epoch.time >= memory.kept.due, plan, lambda: memory.kept)
         return memory._replace(kept=kept)
 
-    def _losses(self, memory: Memory, state: Array) -> Array:
+    def _losses(self, memory: Memory, state: Index) -> ByAction:
         q, weights = memory.kept.q[:, state], jax.nn.softmax(memory.kept.log_weight)
         return expected_losses(q, self.tracker.mdp.available[state], weights)
 
-    def query(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
+    def query(self, memory: Memory, epoch: Epoch) -> tuple[Scalar, Memory]:
         """Whether the risk is above the cost."""
         memory = self._planned(memory, epoch)
         risky = self._losses(memory, epoch.state).min() > self.cost
         return risky & ~memory.kept.answers[epoch.state].any(), memory
 
-    def advise(self, memory: Memory, state: Array, action: Array) -> Memory:
+    def advise(self, memory: Memory, state: Index, action: Index) -> Memory:
         """Reweight the models, and draw new ones at the next step if that leaves too few."""
         answers, q, log_weight, due = memory.kept
         answer = jnp.zeros_like(answers).at[state, action].set(1)
@@ -132,7 +142,7 @@ class BayesRisk(ActiveLearner, ModelBased):
         due = jnp.where(_collapsed(log_weight), 0, due)
         return memory._replace(kept=_Ensemble(answers + answer, q, log_weight, due))
 
-    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Index, Memory]:
         """The action with the least expected loss."""
         memory, available = self._planned(memory, epoch), self.tracker.mdp.available[epoch.state]
         return best_of(-self._losses(memory, epoch.state), available, epoch.uniform), memory

@@ -16,7 +16,7 @@ from jax.scipy.special import betainc, digamma, gammaln, polygamma
 from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm, Epoch, best_of
 from grl_ppl.agents.vpi import information_value
-from grl_ppl.arrays import STATIC, Array
+from grl_ppl.arrays import STATIC, Array, ByPair, Index, Key, Scalar
 from grl_ppl.mdp.step import Step
 from grl_ppl.options import Number, Positive
 
@@ -85,19 +85,19 @@ def mixture_update(
 class BayesianQ(Algorithm):
     """Its memory is a normal-gamma for each pair, (S, A, 4)."""
 
-    available: Array
-    discount: Array
+    available: ByPair
+    discount: Scalar
     prior: Array
     """(4,)"""
     by_moments: bool = field(metadata=STATIC)
 
     lockstep = True
 
-    def start(self, key: Array) -> Array:
+    def start(self, key: Key) -> Array:
         """The same prior everywhere."""
         return jnp.tile(self.prior, (*self.available.shape, 1))
 
-    def act(self, memory: Array, epoch: Epoch) -> tuple[Array, Array]:
+    def act(self, memory: Array, epoch: Epoch) -> tuple[Index, Array]:
         """The largest mean plus value of information."""
         here, available = NormalGamma(*memory[epoch.state].T), self.available[epoch.state]
         scores = here.mean + information_value(here.mean, available, here.excess)

@@ -11,7 +11,7 @@ from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm
 from grl_ppl.agents.replanning import Replanner
 from grl_ppl.agents.tracker import Statistics
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import ByPair, ByState, Key, Scalar
 from grl_ppl.mdp.bellman import Model, Optimum, solve_optimistic
 from grl_ppl.options import Count, NonNegative
 
@@ -19,16 +19,16 @@ from grl_ppl.options import Count, NonNegative
 class Bolt(Replanner):
     """Pairs that share a row each get artificial counts of their own."""
 
-    eta: Array
+    eta: Scalar
 
-    def plan(self, seen: Statistics, kept: Optimum, key: Array) -> tuple[Array, Optimum]:
+    def plan(self, seen: Statistics, kept: Optimum, key: Key) -> tuple[ByPair, Optimum]:
         """Solve for the actions and the artificial transitions together."""
         tracker, mdp = self.tracker, self.tracker.layout(self.tracker.mean_world(seen)[1])
         _, totals, weight = tracker.components(seen)
         real = mdp.probabilities(tracker.mean(seen, self.eta))
         artificial = tracker.by_pair((weight * self.eta / (totals + self.eta)).sum(0), 0)
 
-        def best_model(value: Array) -> Model:
+        def best_model(value: ByState) -> Model:
             target = mdp.reward + mdp.discount * mdp.at_next_state(value)
             best = target == mdp.spread(mdp.max_by_pair(target))
             share = artificial / jnp.maximum(mdp.sum_by_pair(best * 1.0), 1)

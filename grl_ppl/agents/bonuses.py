@@ -12,7 +12,7 @@ from grl_ppl.agents.context import Context
 from grl_ppl.agents.greedy import Greedy
 from grl_ppl.agents.interface import Algorithm
 from grl_ppl.agents.tracker import Statistics, Tracker
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import ByPair, Scalar
 from grl_ppl.mdp.undiscounted import strictly_discounted
 from grl_ppl.options import Count, NonNegative
 
@@ -23,9 +23,9 @@ DISCOUNT_ON_CYCLES = 0.99
 class Beb(Greedy):
     """Under a mixture, n is the components' average."""
 
-    beta: Array
+    beta: Scalar
 
-    def bonus(self, seen: Statistics) -> Array:
+    def bonus(self, seen: Statistics) -> ByPair:
         """0 for a known row with a known reward. An unknown reward's n is the pair's tries."""
         _, totals, weight = self.tracker.components(seen)
         bonus = self.tracker.by_pair(self.beta / (1 + (weight * totals).sum(0)), 0)
@@ -38,10 +38,10 @@ class Beb(Greedy):
 class Vbrb(Greedy):
     """A shared row gives every pair that uses it the same bonus."""
 
-    beta: Array
-    reward_beta: Array = 0.0
+    beta: Scalar
+    reward_beta: Scalar = 0.0
 
-    def bonus(self, seen: Statistics) -> Array:
+    def bonus(self, seen: Statistics) -> ByPair:
         """The variance within the components, plus that between them."""
         tracker, rows = self.tracker, self.tracker.mixture.rows
         alpha, totals, weight = tracker.components(seen)

@@ -14,7 +14,7 @@ from grl_ppl.agents.context import Context, require_memory
 from grl_ppl.agents.interface import Algorithm, Epoch
 from grl_ppl.agents.replanning import Memory, Replanner
 from grl_ppl.agents.tracker import Statistics
-from grl_ppl.arrays import STATIC, Array
+from grl_ppl.arrays import STATIC, ByPair, ByState, Key, Scalar
 from grl_ppl.mdp.bellman import Model, Optimum, backup, first_guess, solve_optimistic, spliced
 from grl_ppl.mdp.layout import KNOWN, Layout
 from grl_ppl.mdp.step import Step
@@ -24,7 +24,7 @@ from grl_ppl.options import Count
 def merged(mdp: Layout, models: Model, guess: Optimum) -> Optimum:
     """The optimum of K models, stacked on the first axis."""
 
-    def best_model(value: Array) -> Model:
+    def best_model(value: ByState) -> Model:
         q = jax.vmap(backup, (None, 0, 0, None))(mdp, *models, value)
         return spliced(mdp, models, q.argmax(0))
 
@@ -33,9 +33,8 @@ def merged(mdp: Layout, models: Model, guess: Optimum) -> Optimum:
 
 class _Kept(NamedTuple):
     optimum: Optimum
-    tries: Array
-    """(S, A)"""
-    stale: Array
+    tries: ByPair
+    stale: Scalar
 
 
 class Boss(Replanner):
@@ -45,16 +44,16 @@ class Boss(Replanner):
 
     lockstep = False  # Each run draws at its own times.
 
-    def first_kept(self, key: Array) -> _Kept:
+    def first_kept(self, key: Key) -> _Kept:
         """Nothing tried."""
         mdp = self.tracker.mdp
         return _Kept(first_guess(mdp), jnp.zeros(mdp.shape, int), jnp.array(True))
 
-    def due(self, memory: Memory, epoch: Epoch) -> Array:
+    def due(self, memory: Memory, epoch: Epoch) -> Scalar:
         """Whether a pair with an unknown row or reward has just been tried B times."""
         return memory.kept.stale
 
-    def plan(self, seen: Statistics, kept: _Kept, key: Array) -> tuple[Array, _Kept]:
+    def plan(self, seen: Statistics, kept: _Kept, key: Key) -> tuple[ByPair, _Kept]:
         """Draw K models from the posterior, and solve the MDP that merges them."""
         tracker, keys = self.tracker, jax.random.split(key, self.samples)
         models = jax.lax.map(lambda key: tracker.model(*tracker.draw_world(seen, key)), keys)

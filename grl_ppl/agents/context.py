@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from grl_ppl.agents.tracker import Tracker
-from grl_ppl.arrays import Bools
+from grl_ppl.arrays import Bools, ByEdge
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.fitting.fit import fit
 from grl_ppl.errors import InputError
@@ -79,8 +79,8 @@ class Context:
         return self.tracker
 
     @property
-    def permitted(self) -> Bools:
-        """(E,) the edges that an agent can take. A forbidden pair's rewards set no default."""
+    def permitted(self) -> ByEdge[Bools]:
+        """The edges that an agent can take. A forbidden pair's rewards set no default."""
         return np.asarray(self.problem.mdp.spread(self.problem.available))
 
     @property

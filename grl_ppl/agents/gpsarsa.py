@@ -6,7 +6,7 @@ import jax.numpy as jnp
 
 from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm, Epoch, pick
-from grl_ppl.arrays import STATIC, Array
+from grl_ppl.arrays import STATIC, Array, ByPair, Index, Key
 from grl_ppl.mdp.step import Step
 from grl_ppl.model_free.kernels import delta_kernel
 from grl_ppl.model_free.sarsa import Memory, Sarsa, optimistic
@@ -36,14 +36,14 @@ class TabularSarsa(Algorithm):
     """Its memory is GPTD's filter."""
 
     sarsa: Sarsa
-    available: Array
+    available: ByPair
     pairs: int = field(metadata=STATIC)
 
-    def start(self, key: Array) -> Memory:
+    def start(self, key: Key) -> Memory:
         """The prior."""
         return self.sarsa.start(self.pairs, 1)
 
-    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Index, Memory]:
         """ε-greedy on the posterior mean."""
         chances = self.sarsa.policy(memory, as_vector(epoch.state), self.available[epoch.state])
         return pick(chances, epoch.uniform), memory

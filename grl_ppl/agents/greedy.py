@@ -4,7 +4,7 @@ from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm
 from grl_ppl.agents.replanning import Replanner
 from grl_ppl.agents.tracker import Statistics
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import ByPair, Key
 from grl_ppl.mdp.bellman import Optimum, solve
 from grl_ppl.options import Count
 
@@ -12,11 +12,11 @@ from grl_ppl.options import Count
 class Greedy(Replanner):
     """Certainty equivalence. A subclass may add an exploration bonus to the rewards."""
 
-    def bonus(self, seen: Statistics) -> Array:
-        """(S, A) what is added to the expected rewards."""
+    def bonus(self, seen: Statistics) -> ByPair:
+        """What is added to the expected rewards."""
         return 0
 
-    def plan(self, seen: Statistics, kept: Optimum, key: Array) -> tuple[Array, Optimum]:
+    def plan(self, seen: Statistics, kept: Optimum, key: Key) -> tuple[ByPair, Optimum]:
         """Solve the mean model."""
         model = self.tracker.model(*self.tracker.mean_world(seen))
         model = model._replace(rewards=model.rewards + self.bonus(seen))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from grl_ppl.agents.interface import Algorithm, Epoch, greedy_policy, pick
 from grl_ppl.agents.tracker import Statistics, Tracker
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import ByPair, Index, Key, Scalar
 from grl_ppl.mdp.bellman import Optimum, first_guess, solve
 from grl_ppl.mdp.step import Step
 
@@ -24,9 +24,9 @@ class Memory(NamedTuple):
     seen: Statistics
     kept: Any = None
     """The method's own, such as the solution from which its next search starts."""
-    policy: Array = None
-    """(S, A) from a `Replanner`'s last plan."""
-    age: Array = None
+    policy: ByPair = None
+    """From a `Replanner`'s last plan."""
+    age: Index = None
     """Steps since that plan."""
     cache: Any = None
     """Anything that is derived from `seen`, and cheaper to update than to work out again."""
@@ -37,10 +37,10 @@ class ModelBased(Algorithm):
 
     tracker: Tracker
 
-    def first_kept(self, key: Array) -> Any:
+    def first_kept(self, key: Key) -> Any:
         """`Memory.kept` before the first step."""
 
-    def start(self, key: Array) -> Memory:
+    def start(self, key: Key) -> Memory:
         """Nothing seen."""
         return Memory(self.tracker.start(), self.first_kept(key))
 
@@ -52,17 +52,17 @@ class ModelBased(Algorithm):
 class Replanner(ModelBased):
     """It follows the greedy policy of its last plan. A subclass says how to score the actions."""
 
-    period: Array
+    period: Scalar
 
     @abstractmethod
-    def plan(self, seen: Statistics, kept: Any, key: Array) -> tuple[Array, Any]:
-        """A score (S, A) for each action, and what the next plan should be given as `kept`."""
+    def plan(self, seen: Statistics, kept: Any, key: Key) -> tuple[ByPair, Any]:
+        """A score for each action, and what the next plan should be given as `kept`."""
 
-    def first_kept(self, key: Array) -> Any:
+    def first_kept(self, key: Key) -> Any:
         """By default a solution, from which the next search starts."""
         return first_guess(self.tracker.mdp)
 
-    def due(self, memory: Memory, epoch: Epoch) -> Array:
+    def due(self, memory: Memory, epoch: Epoch) -> Scalar:
         """Whether to plan before acting."""
         return epoch.time % self.period == 0
 
@@ -71,15 +71,15 @@ class Replanner(ModelBased):
         """All runs plan at the same times."""
         return self.tracker.mdp.shape[0] <= MOST_STATES_IN_LOCKSTEP
 
-    def start(self, key: Array) -> Memory:
+    def start(self, key: Key) -> Memory:
         """No plan yet."""
         policy = self.tracker.mdp.available * 1.0
         return super().start(key)._replace(policy=policy, age=jnp.array(0, int))
 
-    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Index, Memory]:
         """Plan if it is time, and take an action that scores best."""
 
-        def plan() -> tuple[Any, Array, Array]:
+        def plan() -> tuple[Any, ByPair, Index]:
             scores, kept = self.plan(memory.seen, memory.kept, epoch.key)
             return kept, greedy_policy(scores, self.tracker.mdp.available), jnp.array(0, int)
 
@@ -89,6 +89,6 @@ class Replanner(ModelBased):
         return action, memory._replace(kept=kept, policy=policy, age=age + 1)
 
 
-def solve_draw(tracker: Tracker, seen: Statistics, guess: Optimum, key: Array) -> Optimum:
+def solve_draw(tracker: Tracker, seen: Statistics, guess: Optimum, key: Key) -> Optimum:
     """The optimum of a model drawn from the belief."""
     return solve(tracker.mdp, tracker.model(*tracker.draw_world(seen, key)), guess, BACKUPS)

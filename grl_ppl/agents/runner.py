@@ -12,7 +12,7 @@ import numpy as np
 
 from grl_ppl.agents.interface import ActiveLearner, Algorithm, Epoch, pick
 from grl_ppl.agents.world import Environment, Environments, Simulator
-from grl_ppl.arrays import Array, Floats, generator
+from grl_ppl.arrays import Array, ByAction, Floats, Index, Key, generator
 from grl_ppl.sampling.chains import Chains
 
 STRIDE = 250
@@ -37,8 +37,8 @@ class _Batch(NamedTuple):
 
     runs: _Run
     world: Environment
-    key: Array
-    time: Array
+    key: Key
+    time: Index
 
 
 class Outcome(NamedTuple):
@@ -59,8 +59,8 @@ def _over_runs(function: Any, *arguments: Any) -> Any:
 
 
 @jax.jit
-def _begin(algorithm: Algorithm, simulator: Simulator, truth: Any, key: Array) -> _Run:
-    def begin(truth: Any, key: Array) -> _Run:
+def _begin(algorithm: Algorithm, simulator: Simulator, truth: Any, key: Key) -> _Run:
+    def begin(truth: Any, key: Key) -> _Run:
         own, other = jax.random.split(key)
         state = simulator.first_state(jax.random.uniform(other))
         return _Run(algorithm.with_truth(*truth).start(own), state, jnp.array(0, int), jnp.zeros(2))
@@ -68,8 +68,8 @@ def _begin(algorithm: Algorithm, simulator: Simulator, truth: Any, key: Array) -
     return _over_runs(begin, truth, key)  # type: ignore[no-any-return]
 
 
-def _consulted(learner: ActiveLearner, run: _Run, epoch: Epoch, best: Array) -> _Run:
-    """The simulated expert names one of the `best` (A,) actions. Asking costs reward and value."""
+def _consulted(learner: ActiveLearner, run: _Run, epoch: Epoch, best: ByAction) -> _Run:
+    """The simulated expert names one of the `best` actions. Asking costs reward and value."""
     own, other = jax.random.split(jax.random.fold_in(epoch.key, QUESTION))
     asks, memory = learner.query(run.memory, epoch._replace(key=own))
     answer = pick(best, jax.random.uniform(other))
@@ -82,7 +82,7 @@ def _step(
     simulator: Simulator,
     world: Environment,
     run: _Run,
-    time: Array,
+    time: Index,
     noise: Any,
 ) -> _Run:
     (choice, outcome, restart), key = noise
@@ -107,11 +107,11 @@ class _Stride:
     def __call__(self, shared: Any, batch: _Batch, inputs: None) -> tuple[_Batch, Any]:
         algorithm, simulator, steps = shared
 
-        def stride(run: _Run, world: Any, key: Array) -> tuple[_Run, Array]:
+        def stride(run: _Run, world: Any, key: Key) -> tuple[_Run, Array]:
             keys = jax.random.split(jax.random.fold_in(key, 2 + batch.time // STRIDE), STRIDE + 1)
             uniforms = jax.random.uniform(keys[-1], (STRIDE, 3))
 
-            def step(i: Array, loop: tuple[_Run, Array]) -> tuple[_Run, Array]:
+            def step(i: Index, loop: tuple[_Run, Array]) -> tuple[_Run, Array]:
                 run = _step(
                     algorithm, simulator, world, loop[0], batch.time + i, (uniforms[i], keys[i])
                 )

@@ -9,19 +9,19 @@ then exact. A draw of θ first draws the shares, by Gibbs sweeps, so it also has
 import jax
 import jax.numpy as jnp
 
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import Array, Index, Key
 
 SWEEPS_FOR_MEAN, SWEEPS_FOR_DRAW = 2, 8
 
 
-def reshared(sets: Array, shares: Array, alpha: Array, key: Array | None = None) -> Array:
+def reshared(sets: Array, shares: Array, alpha: Array, key: Key | None = None) -> Array:
     """New shares (G, n) for the `sets` (G, n): their expectation or, with a key, a draw.
 
     `alpha` (n,) is the outcomes' concentrations without any of the shares.
     """
     seen = shares.sum(1).round()
 
-    def share(i: Array, shares: Array) -> Array:
+    def share(i: Index, shares: Array) -> Array:
         g = i % len(sets)
         others = alpha + shares.at[g].set(0).sum(0)
         if key is None:

@@ -16,7 +16,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from grl_ppl.agents.sharing import reshared
-from grl_ppl.arrays import STATIC, Array
+from grl_ppl.arrays import (
+    STATIC,
+    Array,
+    ByBlock,
+    ByEdge,
+    ByPair,
+    ByParameter,
+    ByReward,
+    ByRow,
+    Index,
+    Key,
+)
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.mdp.bellman import Model
 from grl_ppl.mdp.groups import Groups
@@ -33,11 +44,11 @@ from grl_ppl.model.priors.rewards import Rewards
 class Statistics(NamedTuple):
     """The sufficient statistics of one run's observations."""
 
-    counts: Array
-    """(D,) N."""
-    totals: Array
-    """(rows,) the sum of each row's counts."""
-    log_weight: Array
+    counts: ByParameter
+    """The counts N."""
+    totals: ByRow
+    """The sum of each row's counts."""
+    log_weight: ByBlock
     """(K, B) the posterior log weights of the components."""
     rewards: Tally | None = None
     shares: Array | None = None
@@ -51,10 +62,10 @@ class Tracker:
 
     mdp: Layout
     mixture: Mixture
-    totals: Array
+    totals: ByRow
     """(K, rows) the sum of each row's concentrations."""
-    pair_row: Array
-    """(S, A) each pair's row, or KNOWN."""
+    pair_row: ByPair
+    """Each pair's row, or KNOWN."""
     width: int = field(metadata=STATIC)
     """The most edges that a pair has."""
     ways: int = field(metadata=STATIC)
@@ -62,7 +73,7 @@ class Tracker:
     regime: Regime = field(metadata=STATIC)
     rewards: Rewards | None = None
     """The belief about unknown rewards. `mdp` holds only their prior mean."""
-    set_of_edge: Array | None = None
+    set_of_edge: ByEdge | None = None
     sets: Array | None = None
     """(G, n) the problem's ambiguous sets, over the shared rows' outcomes, if it has any."""
 
@@ -107,13 +118,13 @@ class Tracker:
         alpha = self.mixture.concentration + seen.counts
         return replace(self.mixture, concentration=alpha, log_weight=seen.log_weight)
 
-    def log_joint(self, seen: Statistics, row: Array, entries: Array) -> Array:
+    def log_joint(self, seen: Statistics, row: Index, entries: Array) -> Array:
         """(..., K, n) the posterior's `log_joint` for some `entries` (n,) of θ in one row."""
         alpha = self.mixture.concentration[:, entries] + seen.counts[..., None, entries]
         total = self.totals[:, row] + seen.totals[..., row, None]
         return log_joint(seen.log_weight[..., self.mixture.blocks.index[row]], alpha, total)
 
-    def _edge(self, state: Array, action: Array, next_state: Array) -> Array:
+    def _edge(self, state: Index, action: Index, next_state: Index) -> Index:
         """The first edge that explains a transition."""
         mdp, pair = self.mdp, state * self.mdp.shape[1] + action
         first, end = mdp.first_edge[pair], mdp.first_edge[pair + 1]
@@ -132,7 +143,7 @@ class Tracker:
         return seen._replace(rewards=seen.rewards.with_reward(pair, step.reward - known))
 
     def observe(
-        self, seen: Statistics, state: Array, action: Array, next_state: Array
+        self, seen: Statistics, state: Index, action: Index, next_state: Index
     ) -> Statistics:
         """After one transition, in time that does not depend on the number of states."""
         mdp, row = self.mdp, self.pair_row[state, action]
@@ -160,30 +171,30 @@ class Tracker:
         weight = self.mixture.per_parameter(jnp.exp(log_weight))
         return self._reshared(after, (weight * self.mixture.concentration).sum(0))
 
-    def _reshared(self, seen: Statistics, alpha: Array, key: Array | None = None) -> Statistics:
-        """Share the ambiguous transitions out again, under the concentrations `alpha` (D,)."""
+    def _reshared(self, seen: Statistics, alpha: ByParameter, key: Key | None = None) -> Statistics:
+        """Share the ambiguous transitions out again, under the concentrations `alpha`."""
         assert seen.shares is not None
         at = slice(-seen.shares.shape[1], None)
         clear = (seen.counts[at] - seen.shares.sum(0)).round()
         shares = reshared(self.sets, seen.shares, alpha[at] + clear, key)
         return seen._replace(counts=seen.counts.at[at].set(clear + shares.sum(0)), shares=shares)
 
-    def components(self, seen: Statistics) -> tuple[Array, Array, Array]:
+    def components(self, seen: Statistics) -> tuple[ByParameter, ByRow, ByRow]:
         """α (K, D), and each row's total and weight (K, rows)."""
         weight = self.mixture.blocks.spread(jnp.exp(seen.log_weight))
         return self.posterior(seen).concentration, self.totals + seen.totals, weight
 
-    def by_pair(self, by_row: Array, known: float) -> Array:
-        """(rows,) -> (S, A), with `known` for the pairs that have no unknown row."""
+    def by_pair(self, by_row: ByRow, known: float) -> ByPair:
+        """Each pair gets its row's value, or `known` if it has no unknown row."""
         return jnp.where(self.pair_row == KNOWN, known, by_row[self.pair_row])
 
-    def mean(self, seen: Statistics, added: Array = 0) -> Array:
-        """(D,) E[θ]; or what is left of it once each row has `added` more counts elsewhere."""
+    def mean(self, seen: Statistics, added: Array = 0) -> ByParameter:
+        """E[θ]; or what is left of it once each row has `added` more counts elsewhere."""
         alpha, totals, weight = self.components(seen)
         return (alpha * self.mixture.rows.spread(weight / (totals + added))).sum(0)
 
-    def draw(self, seen: Statistics, key: Array) -> Array:
-        """(D,) a draw of θ."""
+    def draw(self, seen: Statistics, key: Key) -> ByParameter:
+        """A draw of θ."""
         mixture, alpha = self.mixture, self.mixture.concentration[0]
         if not self.single:
             key, other = jax.random.split(key)
@@ -194,22 +205,22 @@ class Tracker:
             seen = self._reshared(seen, alpha, other)
         return dirichlets(key, mixture.rows, alpha + seen.counts, self.regime)
 
-    def mean_world(self, seen: Statistics) -> tuple[Array, Array | None]:
+    def mean_world(self, seen: Statistics) -> tuple[ByParameter, ByReward | None]:
         """E[θ], and E[ρ] if rewards are unknown."""
         return self.mean(seen), self.rewards and self.rewards.update(seen.rewards).mean
 
-    def draw_world(self, seen: Statistics, key: Array) -> tuple[Array, Array | None]:
+    def draw_world(self, seen: Statistics, key: Key) -> tuple[ByParameter, ByReward | None]:
         """A draw of θ, and of ρ if rewards are unknown."""
         if self.rewards is None:
             return self.draw(seen, key), None
         key, other = jax.random.split(key)
         return self.draw(seen, key), self.rewards.update(seen.rewards).sample(other)
 
-    def layout(self, rho: Array | None) -> Layout:
+    def layout(self, rho: ByReward | None) -> Layout:
         """The layout with the rewards of one ρ."""
         return self.mdp if self.rewards is None else self.rewards.added_to(self.mdp, rho)
 
-    def model(self, theta: Array, rho: Array | None = None) -> Model:
+    def model(self, theta: ByParameter, rho: ByReward | None = None) -> Model:
         """The MDP of one θ and, if rewards are unknown, one ρ."""
         probability = self.mdp.probabilities(theta)
         return Model(probability, self.layout(rho).rewards(probability))

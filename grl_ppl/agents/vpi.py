@@ -18,13 +18,15 @@ from grl_ppl.agents.context import Context, require_memory
 from grl_ppl.agents.interface import Algorithm
 from grl_ppl.agents.replanning import Replanner, solve_draw
 from grl_ppl.agents.tracker import Statistics
-from grl_ppl.arrays import STATIC, Array
+from grl_ppl.arrays import STATIC, ByAction, ByPair, Key
 from grl_ppl.mdp.bellman import Optimum
 from grl_ppl.options import Count
 
 
-def information_value(mean: Array, available: Array, excess: Callable[[Array], Array]) -> Array:
-    """(..., A) the gain, from the means and from `excess(x)` = E[(q - x)⁺]."""
+def information_value(
+    mean: ByAction, available: ByAction, excess: Callable[[ByAction], ByAction]
+) -> ByAction:
+    """The gain, from the means and from `excess(x)` = E[(q - x)⁺]."""
     offers = jnp.where(available, mean, -jnp.inf)
     leads = jnp.arange(mean.shape[-1]) == offers.argmax(-1, keepdims=True)
     second = jnp.where(leads, -jnp.inf, offers).max(-1, keepdims=True)
@@ -38,10 +40,10 @@ class Vpi(Replanner):
 
     samples: int = field(metadata=STATIC)
 
-    def plan(self, seen: Statistics, kept: Optimum, key: Array) -> tuple[Array, Optimum]:
+    def plan(self, seen: Statistics, kept: Optimum, key: Key) -> tuple[ByPair, Optimum]:
         """Score each action by its mean Q* plus the value of perfect information about it."""
 
-        def sample(guess: Optimum, key: Array) -> tuple[Optimum, Array]:
+        def sample(guess: Optimum, key: Key) -> tuple[Optimum, ByPair]:
             solved = solve_draw(self.tracker, seen, guess, key)
             return solved, solved.q
 

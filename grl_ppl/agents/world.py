@@ -8,7 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import ndtr
 
-from grl_ppl.arrays import STATIC, Array, Floats, generator
+from grl_ppl.arrays import (
+    STATIC,
+    Array,
+    ByPair,
+    ByParameter,
+    ByReward,
+    ByState,
+    Floats,
+    Index,
+    Key,
+    Scalar,
+    generator,
+)
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.bellman import best_actions
 from grl_ppl.mdp.layout import Layout
@@ -33,11 +45,10 @@ class Simulator:
     """All of an environment but its θ and its unknown rewards. `mdp` holds the known ones."""
 
     mdp: Layout
-    terminal: Array
-    """(S,)"""
-    start: Array
-    """(S,) cumulative probabilities."""
-    step_limit: Array
+    terminal: ByState
+    start: ByState
+    """Cumulative probabilities."""
+    step_limit: Scalar
     width: int = field(metadata=STATIC)
 
     @classmethod
@@ -52,16 +63,16 @@ class Simulator:
         mdp = rewards.added_to(mdp, 0 * rewards.mean) if rewards else mdp
         return cls(mdp, terminal, start / start[-1], np.int64(limit), mdp.widest)
 
-    def thresholds(self, theta: Floats) -> Floats:
+    def thresholds(self, theta: ByParameter[Floats]) -> Floats:
         """θ (n, D) -> (n, 1 + E + width) the running sum of the edges' probabilities, from 0."""
         padded = np.pad(self.mdp.probabilities(theta), [(0, 0), (1, self.width)])
         return np.asarray(padded.cumsum(1))
 
-    def first_state(self, uniform: Array) -> Array:
+    def first_state(self, uniform: Scalar) -> Index:
         """Where an episode starts."""
         return (self.start <= uniform).sum()
 
-    def step(self, cdf: Array, state: Array, action: Array, age: Array, uniform: Array) -> Step:
+    def step(self, cdf: Array, state: Index, action: Index, age: Index, uniform: Scalar) -> Step:
         """Take an action, `age` steps into an episode, where `cdf` is one θ's `thresholds`."""
         mdp, pair = self.mdp, state * self.mdp.shape[1] + action
         first, end = mdp.first_edge[pair], mdp.first_edge[pair + 1]
@@ -78,12 +89,12 @@ class Environment(NamedTuple):
 
     thresholds: Array
     """From `Simulator.thresholds`."""
-    gaps: Array
-    """(S, A) V*(s) - Q*(s, a): the value that an action gives up."""
+    gaps: ByPair
+    """V*(s) - Q*(s, a): the value that an action gives up."""
     rewards: Array | None
     """(S, A, 2) the mean of each reward's unknown part, and its noise; NaN if it is 0 or 1."""
 
-    def with_drawn_reward(self, step: Step, key: Array) -> Step:
+    def with_drawn_reward(self, step: Step, key: Key) -> Step:
         """`step`, with a draw of any unknown part of its reward."""
         if self.rewards is None:
             return step
@@ -97,13 +108,17 @@ class Environments(NamedTuple):
     """n solved worlds of one problem."""
 
     simulator: Simulator
-    truth: tuple[Floats, Floats | None]
+    truth: tuple[ByParameter[Floats], ByReward[Floats] | None]
     """θ (n, D), and ρ (n, K) if rewards are unknown."""
     each: Environment
 
     @classmethod
     def of(
-        cls, problem: Problem, theta: Floats, rho: Floats | None = None, noise: Array = None
+        cls,
+        problem: Problem,
+        theta: ByParameter[Floats],
+        rho: ByReward[Floats] | None = None,
+        noise: Array = None,
     ) -> Self:
         """Unknown rewards need ρ, and the standard deviation `noise` (n, S · A) of each pair's."""
         drawn = None

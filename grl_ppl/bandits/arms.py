@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special, stats
 
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import Array, ByArm
 from grl_ppl.model.priors.families import beta_update, normal_update
 
 
@@ -137,7 +137,7 @@ class History:
         self.belief.update(self.prior, at, pulls, total)
 
 
-def random_argmax(scores: Array, allowed: Array | None, rng: np.random.Generator) -> Array:
+def random_argmax(scores: ByArm, allowed: ByArm | None, rng: np.random.Generator) -> Array:
     """The allowed arm with the highest score, in each run. Ties break at random."""
     if allowed is not None:
         return np.flatnonzero(allowed)[random_argmax(scores[allowed], None, rng)]

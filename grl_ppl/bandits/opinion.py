@@ -18,7 +18,7 @@ that the maximum falls in a cell, Δ Π F, is exact. It is shared among the arms
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from grl_ppl.arrays import Array, Floats
+from grl_ppl.arrays import Array, ByArm, Floats
 from grl_ppl.bandits.arms import Arms, random_argmax
 
 REACH = 6.5
@@ -29,13 +29,13 @@ CHUNK = 200_000
 """The most numbers in a working array."""
 
 
-def tilt_weights(prior: Arms, opinion: Floats, doubt: float) -> Floats:
-    """(K,) W, the factor on the posterior density where each arm is best."""
+def tilt_weights(prior: Arms, opinion: ByArm[Floats], doubt: float) -> ByArm[Floats]:
+    """W, the factor on the posterior density where each arm is best."""
     chance = Marginals(prior, None).p_best
     return np.asarray((1 - doubt) * opinion / (chance @ opinion) + doubt)
 
 
-def tilted_draw(belief: Arms, weights: Floats, rng: np.random.Generator) -> Floats:
+def tilted_draw(belief: Arms, weights: ByArm[Floats], rng: np.random.Generator) -> ByArm[Floats]:
     """One exact draw of θ for each run, in the belief's shape."""
     count = len(weights)
     columns = belief.map(lambda value: value.reshape(count, -1))
@@ -52,7 +52,7 @@ def tilted_draw(belief: Arms, weights: Floats, rng: np.random.Generator) -> Floa
     return draws.reshape(belief.shape)
 
 
-def tilted_isf(belief: Arms, weights: Floats, tail: float) -> Floats:
+def tilted_isf(belief: Arms, weights: ByArm[Floats], tail: float) -> ByArm[Floats]:
     """Each arm's upper quantile under the tilt, for a few runs at a time."""
     count = len(weights)
     columns = belief.map(lambda value: value.reshape(count, -1))
@@ -69,7 +69,7 @@ def _tail_sums(cells: Floats) -> Floats:
 class Marginals:
     """Each arm's posterior, tilted unless `weights` is None. Arrays are (grid, K[, R])."""
 
-    def __init__(self, belief: Arms, weights: Floats | None, points: int = FINE) -> None:
+    def __init__(self, belief: Arms, weights: ByArm[Floats] | None, points: int = FINE) -> None:
         count, *runs = belief.shape
         column = (-1, *(1 for _ in runs))
         self.belief, self.tilted = belief, weights is not None
@@ -97,18 +97,18 @@ class Marginals:
         self.above = (_tail_sums(self.cells) - self.below * self.others) / self.total
 
     @property
-    def p_best(self) -> Array:
+    def p_best(self) -> ByArm:
         """The chance that each arm has the largest mean."""
         share = self.weights * self.rise
         return (self.cells * share / share.sum(1, keepdims=True).clip(1e-100)).sum(0) / self.total
 
     @property
-    def mean(self) -> Array:
+    def mean(self) -> ByArm:
         """The expected reward: the tilt moves it by the area between the two tails."""
         moved = np.trapezoid(self.above - (1 - self.below), self.x, axis=0) if self.tilted else 0
         return self.belief.mean + moved
 
-    def isf(self, tail: float) -> Array:
+    def isf(self, tail: float) -> ByArm:
         """The x that each mean exceeds with probability `tail`."""
         if not self.tilted:
             return self.belief.isf(tail)

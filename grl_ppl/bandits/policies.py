@@ -16,13 +16,13 @@ from math import log
 
 import numpy as np
 
-from grl_ppl.arrays import Array, Floats
+from grl_ppl.arrays import ByArm, Floats
 from grl_ppl.bandits.arms import History
 from grl_ppl.bandits.gittins import Indices
 from grl_ppl.bandits.opinion import tilted_draw, tilted_isf
 from grl_ppl.bandits.pruning import PrunedQuantiles, can_prune, pruned_draws
 
-type Policy = Callable[[History, Array | None, np.random.Generator], Array]
+type Policy = Callable[[History, ByArm | None, np.random.Generator], ByArm]
 """From the history and the arms allowed to a score for each arm, in the history's shape.
 
 Only which of the allowed arms score highest has to be right. A policy may cache its own work, but
@@ -30,7 +30,7 @@ nothing that changes a choice, so it is never saved. `weights` are an opinion's;
 """
 
 
-def ucb1(history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
+def ucb1(history: History, allowed: ByArm | None, rng: np.random.Generator) -> ByArm:
     """Upper confidence bounds, which use no prior. Each arm is pulled once first."""
     pulls = np.maximum(history.pulls, 1)
     bonus = 2 * history.belief.noise * np.sqrt(2 * log(max(history.steps, 1)) / pulls)
@@ -41,10 +41,10 @@ def ucb1(history: History, allowed: Array | None, rng: np.random.Generator) -> A
 class BayesUCB:
     """Upper posterior quantiles. They start at the median, so the prior guides the first pull."""
 
-    weights: Floats | None
+    weights: ByArm[Floats] | None
     pruned: PrunedQuantiles | None = None
 
-    def scores(self, history: History, allowed: Array | None, rng: np.random.Generator) -> Array:
+    def scores(self, history: History, allowed: ByArm | None, rng: np.random.Generator) -> ByArm:
         """The policy."""
         belief, tail = history.belief, 1 / (history.steps + 2)
         if self.weights is not None:
@@ -56,8 +56,8 @@ class BayesUCB:
 
 
 def thompson(
-    weights: Floats | None, history: History, allowed: Array | None, rng: np.random.Generator
-) -> Array:
+    weights: ByArm[Floats] | None, history: History, allowed: ByArm | None, rng: np.random.Generator
+) -> ByArm:
     """A posterior draw, so that each arm is pulled with the probability that it is best."""
     belief = history.belief
     if weights is not None:
@@ -68,8 +68,8 @@ def thompson(
 
 
 def gittins(
-    indices: Indices, history: History, allowed: Array | None, rng: np.random.Generator
-) -> Array:
+    indices: Indices, history: History, allowed: ByArm | None, rng: np.random.Generator
+) -> ByArm:
     """Optimal for discounted rewards from independent arms that are always available.
 
     An index is at least the mean, which spares solving for an arm that is well ahead.

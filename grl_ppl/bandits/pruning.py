@@ -8,20 +8,20 @@ from typing import TypeGuard
 
 import numpy as np
 
-from grl_ppl.arrays import Array, Floats
+from grl_ppl.arrays import ByArm, Floats
 from grl_ppl.bandits.arms import Arms, Bernoulli, History
 
 LEAST_RUNS = 100
 
 
-def can_prune(belief: Arms, allowed: Array | None) -> TypeGuard[Bernoulli]:
+def can_prune(belief: Arms, allowed: ByArm | None) -> TypeGuard[Bernoulli]:
     """Whether a belief (K, R) has enough runs to repay the bookkeeping, and no arm is masked."""
     if allowed is not None or not isinstance(belief, Bernoulli):
         return False
     return bool(belief.alpha.shape[0] > 1 and belief.alpha.shape[1] >= LEAST_RUNS)
 
 
-def pruned_draws(belief: Bernoulli, rng: np.random.Generator) -> Floats:
+def pruned_draws(belief: Bernoulli, rng: np.random.Generator) -> ByArm[Floats]:
     """(K, R) a draw for the best-known arm, and those of the others that exceed it.
 
     Another arm's draw is its upper quantile at exp(-E), with E exponential. A Beta exceeds its mean
@@ -63,7 +63,7 @@ class PrunedQuantiles:
         self.cut, self.rival_mass, self.rival_pulls = np.zeros((3, runs))
         self.rival_mass += np.inf
 
-    def scores(self, belief: Bernoulli, history: History, tail: float) -> Floats:
+    def scores(self, belief: Bernoulli, history: History, tail: float) -> ByArm[Floats]:
         """(K, R) with the same largest entries as `belief.isf(tail)`."""
         runs = len(self.leader)
         leads = (

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Bools, Floats
+from grl_ppl.arrays import Bools, ByArm, Floats
 from grl_ppl.bandits.arms import Arms, Bernoulli, Gaussian
 from grl_ppl.bandits.gittins import Indices
 from grl_ppl.bandits.opinion import tilt_weights
@@ -121,7 +121,7 @@ class Settings:
                 raise InputError(f"unknown arm {arm!r}. Give it as {meant}.") from None
             raise InputError(unknown("arm", str(arm), self.names)) from None
 
-    def _opinion(self, given: Any) -> Floats:
+    def _opinion(self, given: Any) -> ByArm[Floats]:
         count = len(self.arms)
         require_comparable(count, "an opinion")
         if isinstance(given, Mapping | pd.Series):
@@ -140,7 +140,7 @@ class Settings:
             )
         return opinion
 
-    def _weights(self, opinion: Floats) -> Floats:
+    def _weights(self, opinion: ByArm[Floats]) -> ByArm[Floats]:
         weights = tilt_weights(self.prior, opinion, self.doubt)
         if (odds := weights.max() / weights.min()) > MOST_ODDS:
             raise InputError(
@@ -182,8 +182,8 @@ class Settings:
             raise InputError("the mask leaves no arm to pull. Allow at least one.")
         return mask > 0
 
-    def among(self, arms: Iterable[Label]) -> Bools:
-        """(K,) from the arms that are allowed."""
+    def among(self, arms: Iterable[Label]) -> ByArm[Bools]:
+        """From the arms that are allowed."""
         given = list(arms) if isinstance(arms, Iterable) and not isinstance(arms, str) else [arms]
         if any(isinstance(arm, bool | np.bool_) for arm in given):
             raise InputError("among holds True or False. Give those as mask=, or name the arms.")

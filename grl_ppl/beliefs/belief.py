@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from rpds import HashTrieMap
 
-from grl_ppl.arrays import Floats, detached, generator
+from grl_ppl.arrays import ByParameter, ByReward, Floats, detached, generator
 from grl_ppl.beliefs.saving import save_belief
 from grl_ppl.errors import InputError, whole_number
 from grl_ppl.io.files import as_path
@@ -222,7 +222,7 @@ class Belief:
         """(reward_parameter,) their standard deviation."""
         return self._labelled_rewards(self.rewards.std if self.rewards else np.zeros(0))
 
-    def _labelled_rewards(self, values: Floats) -> xr.DataArray:
+    def _labelled_rewards(self, values: ByReward[Floats]) -> xr.DataArray:
         labels = {"reward_parameter": self.problem.reward_labels}
         return xr.DataArray(values, labels, list(labels), name="reward")
 
@@ -234,7 +234,7 @@ class Belief:
         """Write a netCDF file. A failure leaves any earlier file at `path` as it was."""
         save_belief(self, as_path(path))
 
-    def _labelled(self, values: Floats, *leading: str) -> xr.DataArray:
+    def _labelled(self, values: ByParameter[Floats], *leading: str) -> xr.DataArray:
         labels = {"parameter": self.problem.labels}
         return xr.DataArray(values, labels, (*leading, "parameter"), name="theta")
 

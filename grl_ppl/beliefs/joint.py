@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from grl_ppl.arrays import Bools, Floats, generator
+from grl_ppl.arrays import Bools, ByPair, ByParameter, Floats, generator
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.groups import Groups
@@ -22,13 +22,13 @@ from grl_ppl.model.problem import Problem
 from grl_ppl.options import whole_number
 
 
-def one_block(rows: Groups, concentration: Floats, log_weight: Floats) -> Mixture:
+def one_block(rows: Groups, concentration: ByParameter[Floats], log_weight: Floats) -> Mixture:
     """The thesis's form of a mixture, from α (K, D) and log c (K,)."""
     return Mixture(rows, Groups.of(np.zeros(rows.count)), concentration, log_weight[:, None])
 
 
-def choices(problem: Problem) -> Bools:
-    """(S, A) the P entries of a policy that can vary: those of states with several actions."""
+def choices(problem: Problem) -> ByPair[Bools]:
+    """The P entries of a policy that can vary: those of states with several actions."""
     return np.asarray(problem.available & (problem.available.sum(1, keepdims=True) > 1))
 
 
@@ -37,8 +37,8 @@ def choice_rows(problem: Problem) -> Groups:
     return Groups.of(np.nonzero(choices(problem))[0])
 
 
-def as_policies(problem: Problem, entries: Floats) -> Floats:
-    """Whole policies (..., S, A) from the entries (..., P) that can vary."""
+def as_policies(problem: Problem, entries: Floats) -> ByPair[Floats]:
+    """Whole policies from the entries (..., P) that can vary."""
     policies = np.tile(problem.available.astype(float), (*entries.shape[:-1], 1, 1))
     policies[..., choices(problem)] = entries
     return policies

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByPair, ByParameter, ByRow, Floats
 from grl_ppl.decisions.gaussian import covariance_times
 from grl_ppl.decisions.scenarios import stopped
 from grl_ppl.mdp.chains import MarkovChains
@@ -35,8 +35,8 @@ class Approximation(NamedTuple):
     sd: float
 
 
-def _row_moments(draws: Draws, chains: slice) -> tuple[Floats, Floats]:
-    """θ̄ (D,), and 1 / (n + 1) for each row: exact if conjugate, and else matched to the draws."""
+def _row_moments(draws: Draws, chains: slice) -> tuple[ByParameter[Floats], ByRow[Floats]]:
+    """θ̄, and 1 / (n + 1) for each row: exact if conjugate, and else matched to the draws."""
     problem, rows = draws.problem, draws.problem.rows
     if is_conjugate(problem) and draws.counts.ambiguous is None:
         alpha = problem.prior + draws.counts.by_parameter
@@ -46,8 +46,8 @@ def _row_moments(draws: Draws, chains: slice) -> tuple[Floats, Floats]:
     return mean, rows.sum(theta.var(0)) / np.maximum(rows.sum(mean * (1 - mean)), 1e-300)
 
 
-def approximate(draws: Draws, chains: slice, policy: Floats) -> Approximation | None:
-    """The expansion for a policy (S, A); None where X is too large to form."""
+def approximate(draws: Draws, chains: slice, policy: ByPair[Floats]) -> Approximation | None:
+    """The expansion for a policy; None where X is too large to form."""
     problem, size = draws.problem, len(policy)
     if size > MOST_STATES_TO_FACTORISE:
         return None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from grl_ppl.arrays import Floats, Ints
+from grl_ppl.arrays import ByPair, ByState, Floats, Ints
 from grl_ppl.decisions.measures import Measure
 from grl_ppl.decisions.policies import normalised
 from grl_ppl.decisions.scenarios import Scenarios, endless
@@ -30,16 +30,16 @@ class Gradient(NamedTuple):
     """An objective's score at one policy, and its gradient, which is visits[:, None] · q."""
 
     score: float
-    visits: Floats
-    """(S,)"""
-    q: Floats
-    """(S, A)"""
+    visits: ByState[Floats]
+    q: ByPair[Floats]
 
 
-type Objective = Callable[[Floats], Gradient]
+type Objective = Callable[[ByPair[Floats]], Gradient]
 
 
-def gradient_in(scenario: Scenarios, policy: Floats, score: float, visits: Floats) -> Gradient:
+def gradient_in(
+    scenario: Scenarios, policy: ByPair[Floats], score: float, visits: ByState[Floats]
+) -> Gradient:
     """Of an objective that is, near `policy`, the return in one scenario."""
     return Gradient(score, visits + UNVISITED, scenario.q(scenario.values(policy))[0])
 
@@ -47,7 +47,7 @@ def gradient_in(scenario: Scenarios, policy: Floats, score: float, visits: Float
 def on_draws(scenarios: Scenarios, measure: Measure) -> Objective:
     """The measure of the returns in fixed scenarios."""
 
-    def objective(policy: Floats) -> Gradient:
+    def objective(policy: ByPair[Floats]) -> Gradient:
         returns, visits = scenarios.returns_and_visits(policy)
         weights = measure.weights(returns)
         score = float(weights @ returns)
@@ -66,7 +66,7 @@ def on_draws(scenarios: Scenarios, measure: Measure) -> Objective:
     return objective
 
 
-def _tidy(weights: Floats) -> Floats:
+def _tidy(weights: ByPair[Floats]) -> ByPair[Floats]:
     """Probabilities, without the negligible ones."""
     return normalised(weights * (weights > LEAST_PROBABILITY * weights.sum(1, keepdims=True)))
 
@@ -74,11 +74,13 @@ def _tidy(weights: Floats) -> Floats:
 class _Ascent:
     """The best policy so far, and the trials that are left."""
 
-    def __init__(self, problem: Problem, objective: Objective, policy: Floats, trials: int) -> None:
+    def __init__(
+        self, problem: Problem, objective: Objective, policy: ByPair[Floats], trials: int
+    ) -> None:
         self.problem, self.objective, self.trials = problem, objective, trials
         self.policy, self.gradient = policy, objective(policy)
 
-    def attempt(self, policy: Floats, slack: float = 0) -> Gradient | None:
+    def attempt(self, policy: ByPair[Floats], slack: float = 0) -> Gradient | None:
         """Keep the policy if it is better, or worse by less than `slack`. None without a value."""
         self.trials -= 1
         if endless(self.problem, policy).any():
@@ -137,12 +139,12 @@ class _Ascent:
 
 
 def ascend(
-    problem: Problem, objective: Objective, start: Floats, trials: int
-) -> tuple[Floats, float]:
+    problem: Problem, objective: Objective, start: ByPair[Floats], trials: int
+) -> tuple[ByPair[Floats], float]:
     """A local optimum from `start` and its score, or the best that about `trials` policies find."""
     with progress("Improving the policy", trials) as advance:
 
-        def objective_with_progress(policy: Floats) -> Gradient:
+        def objective_with_progress(policy: ByPair[Floats]) -> Gradient:
             advance(1)
             return objective(policy)
 

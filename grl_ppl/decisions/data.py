@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByPair, Floats
 from grl_ppl.decisions.approximation import approximate
 from grl_ppl.decisions.criteria import Criterion
 from grl_ppl.decisions.evaluation import Assessment, Evaluator, ScalarPosterior
@@ -32,7 +32,7 @@ def _summary(number: ScalarPosterior, tail: float | None = None) -> Data:
     return moments | {name: number.quantile(level) for name, level in levels.items()}
 
 
-def _by_name(problem: Problem, policy: Floats) -> Data:
+def _by_name(problem: Problem, policy: ByPair[Floats]) -> Data:
     return {
         problem.states[s]: {problem.actions[a]: policy[s, a] for a in np.flatnonzero(actions)}
         for s, actions in enumerate(offered(problem))

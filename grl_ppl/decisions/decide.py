@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from grl_ppl.arrays import Floats, generator, in_float64
+from grl_ppl.arrays import ByPair, Floats, generator, in_float64
 from grl_ppl.decisions.criteria import TAIL, Criterion, CriterionName
 from grl_ppl.decisions.data import Baseline, criterion_data, evaluation_data
 from grl_ppl.decisions.evaluation import Assessment, Evaluator
@@ -46,7 +46,7 @@ __all__ = ["Evaluation", "Plan", "evaluate", "plan", "plan_on"]
 def _evaluated(
     evaluator: Evaluator,
     assessment: Assessment,
-    others: Mapping[str, Floats],
+    others: Mapping[str, ByPair[Floats]],
     tail: float,
     extras: Data,
 ) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray, pd.DataFrame, Data]:
@@ -78,11 +78,11 @@ def _evaluated(
     )
 
 
-def _policy(given: Any, counts: Counts, what: str) -> Floats:
+def _policy(given: Any, counts: Counts, what: str) -> ByPair[Floats]:
     return as_policy(given.policy if isinstance(given, Evaluation) else given, counts, what)
 
 
-def _others(counts: Counts, against: Any, own: Any = None) -> dict[str, Floats]:
+def _others(counts: Counts, against: Any, own: Any = None) -> dict[str, ByPair[Floats]]:
     """The expert's and the logged policy, where they exist and are not `own`, and `against`."""
     usual = (name for name in ("expert", "logged") if not (isinstance(own, str) and own == name))
     others = {name: policy for name in usual if (policy := implied(name, counts)).any()}
@@ -202,7 +202,7 @@ def plan(
     return replace(plan_on(given or decision_draws(seen, rng, length), aim, others), _inputs=files)
 
 
-def plan_on(draws: Draws, criterion: Criterion, others: Mapping[str, Floats]) -> Plan:
+def plan_on(draws: Draws, criterion: Criterion, others: Mapping[str, ByPair[Floats]]) -> Plan:
     """`plan`, on four chains that are at hand."""
     evaluator = Evaluator(draws, JUDGING)
     planner = Planner(Scenarios.of(draws, CHOOSING), evaluator.normal)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByPair, ByState, Floats
 from grl_ppl.decisions.gaussian import NormalReturns
 from grl_ppl.decisions.measures import Measure
 from grl_ppl.decisions.posterior import best_returns
@@ -70,10 +70,10 @@ class ScalarPosterior:
 class Assessment(NamedTuple):
     """A policy (S, A), with the posterior of its return."""
 
-    policy: Floats
+    policy: ByPair[Floats]
     value: ScalarPosterior
-    visits: Floats
-    """(S,) the posterior mean of its discounted visits."""
+    visits: ByState[Floats]
+    """The posterior mean of its discounted visits."""
 
 
 def _difference(first: Floats, second: Floats) -> Floats:
@@ -106,7 +106,7 @@ class Evaluator:
             problem.unknown_rewards or repeats_rewards(problem.mdp)
         )
 
-    def assess(self, policy: Floats) -> Assessment:
+    def assess(self, policy: ByPair[Floats]) -> Assessment:
         """The posterior of the return of a policy that is not endless from the start."""
         returns, visits = self.scenarios.returns_and_visits(policy)
         by_chain = returns.reshape(-1, self.draws.theta.shape[1])

@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByPair, ByState, Floats
 from grl_ppl.decisions.ascent import Gradient, Objective, gradient_in
 from grl_ppl.decisions.minmax import minmax
 from grl_ppl.decisions.scenarios import Scenarios
@@ -23,8 +23,8 @@ from grl_ppl.model.priors.rewards import Rewards
 from grl_ppl.model.registry import is_conjugate
 
 
-def covariance_times(rewards: Rewards | None, x: Floats) -> Floats:
-    """Σx for x (S, A), without forming Σ."""
+def covariance_times(rewards: Rewards | None, x: ByPair[Floats]) -> ByPair[Floats]:
+    """Σx for x, without forming Σ."""
     product = np.zeros(x.size)
     for family in rewards.families if rewards else ():
         if isinstance(family, Linear):
@@ -53,18 +53,20 @@ class NormalReturns:
         mdp = rewards.added_to(problem.mdp, rewards.mean) if rewards else problem.mdp
         return cls(Scenarios(problem, mdp.known[None], mdp.rewards(mdp.known)[None]), rewards)
 
-    def _risk(self, occupancy: Floats) -> tuple[float, Floats]:
+    def _risk(self, occupancy: ByPair[Floats]) -> tuple[float, ByPair[Floats]]:
         """√(x'Σx), and its gradient."""
         pull = covariance_times(self.rewards, occupancy)
         sd = float(np.sqrt(max(np.vdot(occupancy, pull), 0)))
         return sd, pull / (sd or 1)
 
-    def _at(self, policy: Floats) -> tuple[float, float, Floats, Floats]:
+    def _at(self, policy: ByPair[Floats]) -> tuple[float, float, ByPair[Floats], ByState[Floats]]:
         """The mean, the standard deviation, its gradient in x, and the visits."""
         (mean,), (visits,) = self.centre.returns_and_visits(policy)
         return float(mean), *self._risk(visits[:, None] * policy), visits
 
-    def moments(self, policy: Floats, less: Floats | None = None) -> tuple[float, float]:
+    def moments(
+        self, policy: ByPair[Floats], less: ByPair[Floats] | None = None
+    ) -> tuple[float, float]:
         """The mean and the standard deviation of the return, or of its lead over another's."""
         mean, sd, _, visits = self._at(policy)
         if less is None:
@@ -78,13 +80,13 @@ class NormalReturns:
     def objective(self, caution: float) -> Objective:
         """f, as a function of the policy."""
 
-        def objective(policy: Floats) -> Gradient:
+        def objective(policy: ByPair[Floats]) -> Gradient:
             mean, sd, risk, visits = self._at(policy)
             return gradient_in(self._penalised(caution * risk), policy, mean - caution * sd, visits)
 
         return objective
 
-    def bound(self, caution: float, policy: Floats) -> float:
+    def bound(self, caution: float, policy: ByPair[Floats]) -> float:
         """No policy's f is above this. It is tight at the optimum, unless that has no risk."""
         value = minmax(self._penalised(caution * self._at(policy)[2]))[1]
         return float(self.centre.problem.start @ value)

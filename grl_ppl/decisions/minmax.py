@@ -9,13 +9,13 @@ share a row, so V is a lower bound on the policy's value in every one of the sce
 
 import numpy as np
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByPair, ByState, Floats
 from grl_ppl.decisions.scenarios import Scenarios
 from grl_ppl.mdp.bellman import Model, best_actions, improved, rounding, spliced
 
 
-def minmax(scenarios: Scenarios) -> tuple[Floats, Floats]:
-    """The policy (S, A), with ties shared, and V (S,). One scenario gives its own optimum."""
+def minmax(scenarios: Scenarios) -> tuple[ByPair[Floats], ByState[Floats]]:
+    """The policy, with ties shared, and V. One scenario gives its own optimum."""
     problem, models = scenarios.problem, Model(scenarios.probability, scenarios.rewards)
     mdp = problem.mdp
     action, chosen = mdp.first_policy, np.zeros(mdp.shape, np.int64)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByPair, Floats
 from grl_ppl.decisions.ascent import ascend, on_draws
 from grl_ppl.decisions.criteria import Criterion
 from grl_ppl.decisions.gaussian import NormalReturns
@@ -24,7 +24,7 @@ SHARES = 0, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1
 class Choice(NamedTuple):
     """A policy (S, A), and its score by the criterion that chose it."""
 
-    policy: Floats
+    policy: ByPair[Floats]
     score_when_chosen: float
     """In the sample that chose the policy. On draws, that is biased upward."""
     gap: float | None = None
@@ -83,7 +83,7 @@ class Planner:
         share = max(mixes, key=lambda share: measure.of(scenarios[half:].returns(mixes[share])))
         return Choice(mixes[share], measure.of(scenarios.returns(mixes[share])), share=share)
 
-    def frontier(self, tail: float) -> list[Floats]:
+    def frontier(self, tail: float) -> list[ByPair[Floats]]:
         """Policies from the best mean to the best percentile."""
         cautious = (self.maximise(blend(percentile(tail), share)) for share in SHARES[1:])
         return [self.best_mean.policy, *(choice.policy for choice in cautious)]
@@ -101,7 +101,7 @@ class Planner:
             np.clip(EFFORT_OF_AN_ASCENT // (each * len(self.scenarios)), LEAST_TRIALS, MOST_TRIALS)
         )
 
-    def _ascend(self, scenarios: Scenarios, measure: Measure, start: Floats) -> Choice:
+    def _ascend(self, scenarios: Scenarios, measure: Measure, start: ByPair[Floats]) -> Choice:
         """The optimum is local, so a small problem gets two more starting policies."""
         problem, starts = scenarios.problem, [start]
         if self.quick:

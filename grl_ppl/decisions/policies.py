@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from grl_ppl.arrays import Bools, Floats
+from grl_ppl.arrays import Bools, ByPair, Floats
 from grl_ppl.errors import InputError, listing
 from grl_ppl.io.logs.lookup import by_action, number, refuse_data_above
 from grl_ppl.io.tables.cells import text
@@ -26,22 +26,22 @@ type _Entry = tuple[str, Any, Any, Any]
 """Its place, a state, an action and a probability."""
 
 
-def normalised(weights: Floats) -> Floats:
-    """Weights (S, A) as probabilities. A state without any keeps none."""
+def normalised(weights: ByPair[Floats]) -> ByPair[Floats]:
+    """Weights as probabilities. A state without any keeps none."""
     return np.asarray(weights / np.maximum(weights.sum(1, keepdims=True), 1e-300))
 
 
-def even(problem: Problem) -> Floats:
+def even(problem: Problem) -> ByPair[Floats]:
     """The uniform policy over the available actions."""
     return normalised(problem.available + 0.0)
 
 
-def offered(problem: Problem) -> Bools:
-    """(S, A) what a given policy may take. That includes risking a trap, but nothing in one."""
+def offered(problem: Problem) -> ByPair[Bools]:
+    """What a given policy may take. That includes risking a trap, but nothing in one."""
     return problem.permitted & ~problem.traps[:, None]
 
 
-def implied(name: str, counts: Counts) -> Floats:
+def implied(name: str, counts: Counts) -> ByPair[Floats]:
     """One of NAMES, with 0 in the states of which the expert or the log says nothing."""
     problem = counts.problem
     if name == "random":
@@ -55,17 +55,17 @@ def implied(name: str, counts: Counts) -> Floats:
     return normalised(np.where(problem.advised[:, None], opinions, chosen) * offered(problem))
 
 
-def gaps(problem: Problem, policy: Floats) -> int:
+def gaps(problem: Problem, policy: ByPair[Floats]) -> int:
     """How many states have a choice of which the policy says nothing."""
     return int((~policy.any(1) & (offered(problem).sum(1) > 1)).sum())
 
 
-def filled(policy: Floats, otherwise: Floats) -> Floats:
+def filled(policy: ByPair[Floats], otherwise: ByPair[Floats]) -> ByPair[Floats]:
     """The policy, and another where it says nothing."""
     return np.where(policy.any(1, keepdims=True), policy, otherwise)
 
 
-def as_policy(given: Any, counts: Counts, what: str = "policy") -> Floats:
+def as_policy(given: Any, counts: Counts, what: str = "policy") -> ByPair[Floats]:
     """From a name, a table, a mapping or an array. Only a name may leave gaps."""
     problem = counts.problem
     if isinstance(given, str) and given in NAMES:
@@ -105,7 +105,7 @@ def _with_states(problem: Problem, table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(state=table.index).rename_axis(index=None)
 
 
-def _from_array(problem: Problem, given: Any, what: str) -> Floats:
+def _from_array(problem: Problem, given: Any, what: str) -> ByPair[Floats]:
     states, actions = problem.mdp.shape
     labelled = aligned(what, given, problem.axes)
     array = numbers(what, labelled, (states, actions), (states,), signed=True)
@@ -120,7 +120,7 @@ def _from_array(problem: Problem, given: Any, what: str) -> Floats:
     return weights
 
 
-def _from_table(problem: Problem, table: Table) -> Floats:
+def _from_table(problem: Problem, table: Table) -> ByPair[Floats]:
     """A line for each state and action, or a line for each state and a column for each action."""
     sheet = read(table, ["state", "action", "probability"], labels=problem.actions)
     refuse_data_above(problem, sheet)
@@ -144,7 +144,7 @@ def _from_table(problem: Problem, table: Table) -> Floats:
     )
 
 
-def _from_entries(problem: Problem, entries: Iterable[_Entry]) -> Floats:
+def _from_entries(problem: Problem, entries: Iterable[_Entry]) -> ByPair[Floats]:
     weights: Floats = np.full(problem.mdp.shape, np.nan)
     for place, state, action, probability in entries:
         try:
@@ -167,7 +167,7 @@ def _from_entries(problem: Problem, entries: Iterable[_Entry]) -> Floats:
     return np.where(np.isnan(weights), 0, weights)
 
 
-def _checked(problem: Problem, weights: Floats, what: str) -> Floats:
+def _checked(problem: Problem, weights: ByPair[Floats], what: str) -> ByPair[Floats]:
     """A state with one action or none needs no entry."""
     choices = offered(problem).sum(1)
     weights = np.where(choices[:, None] == 0, 0, weights)

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from grl_ppl.arrays import Array, Bools, Floats, Ints
+from grl_ppl.arrays import Bools, ByEdge, ByPair, ByState, Floats, Ints
 from grl_ppl.mdp.batches import NUMBERS_IN_A_BATCH
 from grl_ppl.mdp.bellman import backup
 from grl_ppl.mdp.chains import MarkovChains
@@ -21,13 +21,13 @@ from grl_ppl.parallel import in_threads
 from grl_ppl.sampling.draws import Draws, pooled
 
 
-def reached(problem: Problem, policy: Floats) -> Bools:
-    """(S,) the states that the policy can reach from the start."""
+def reached(problem: Problem, policy: ByPair[Floats]) -> ByState[Bools]:
+    """The states that the policy can reach from the start."""
     return reachable(problem.mdp, policy > 0, problem.start > 0)
 
 
-def _fates(problem: Problem, policy: Floats) -> tuple[Bools, Bools]:
-    """(S,) where the policy collects nothing more, and where it collects for ever undiscounted."""
+def _fates(problem: Problem, policy: ByPair[Floats]) -> tuple[ByState[Bools], ByState[Bools]]:
+    """Where the policy collects nothing more, and where it collects for ever undiscounted."""
     mdp, unknown = problem.mdp, problem.unknown_rewards
     if not mdp.can_cycle:
         return mdp.ended, np.zeros(len(policy), bool)
@@ -36,19 +36,19 @@ def _fates(problem: Problem, policy: Floats) -> tuple[Bools, Bools]:
     return over, ~can_reach(mdp, policy > 0, over)
 
 
-def endless(problem: Problem, policy: Floats) -> Bools:
-    """(S,) the states in which the policy has no value. That depends only on what is possible."""
+def endless(problem: Problem, policy: ByPair[Floats]) -> ByState[Bools]:
+    """The states in which the policy has no value. That depends only on what is possible."""
     return _fates(problem, policy)[1]
 
 
-def endless_from_start(problem: Problem, policy: Floats) -> list[str]:
+def endless_from_start(problem: Problem, policy: ByPair[Floats]) -> list[str]:
     """The names of the states that the policy can reach, and in which it has no finite value."""
     trapped = endless(problem, policy) | problem.traps
     trapped = trapped & reached(problem, policy) if trapped.any() else trapped
     return [problem.states[s] for s in np.flatnonzero(trapped)]
 
 
-def stopped(problem: Problem, policy: Floats) -> Floats:
+def stopped(problem: Problem, policy: ByPair[Floats]) -> ByPair[Floats]:
     """The policy, with 0 where it collects nothing more or is endless, so that its chain ends."""
     return np.where(np.logical_or(*_fates(problem, policy))[:, None], 0, policy)
 
@@ -64,9 +64,9 @@ class Scenarios:
     """n MDPs on the layout of one problem. A policy is (S, A)."""
 
     problem: Problem
-    probability: Floats
+    probability: ByEdge[Floats]
     """(n, E) of each edge; or (1, E), where the scenarios differ only in their rewards."""
-    rewards: Floats
+    rewards: ByPair[Floats]
     """(n, S, A) the expected reward of each pair."""
 
     @classmethod
@@ -105,11 +105,11 @@ class Scenarios:
         parts = np.split(among, range(size, len(among), size))
         return in_threads(lambda at: work(self[at], at), parts)
 
-    def returns_and_visits(self, policy: Floats) -> tuple[Floats, Floats]:
+    def returns_and_visits(self, policy: ByPair[Floats]) -> tuple[Floats, ByState[Floats]]:
         """The return (n,) of a policy in each scenario, and its discounted visits (n, S)."""
         policy, start = stopped(self.problem, policy), self.problem.start
 
-        def work(part: Scenarios, _: Ints) -> tuple[Floats, Floats]:
+        def work(part: Scenarios, _: Ints) -> tuple[Floats, ByState[Floats]]:
             chains = MarkovChains(self.problem.mdp, part.probability, policy)
             reward = np.einsum("nsa,sa->ns", part.rewards, policy)
             visits = chains.solve(start, visits=True)
@@ -122,16 +122,16 @@ class Scenarios:
         returns, visits = zip(*self.in_parts(work), strict=True)
         return np.concatenate(returns), np.concatenate(visits)
 
-    def returns(self, policy: Floats) -> Floats:
+    def returns(self, policy: ByPair[Floats]) -> Floats:
         """The return (n,) of a policy in each scenario."""
         return self.returns_and_visits(policy)[0]
 
-    def values(self, policy: Floats) -> Floats:
+    def values(self, policy: ByPair[Floats]) -> ByState[Floats]:
         """(n, S) V^π, in a few scenarios with transitions of their own."""
         policy = stopped(self.problem, policy)
         reward = np.einsum("nsa,sa->ns", self.rewards, policy)
         return MarkovChains(self.problem.mdp, self.probability, policy).solve(reward)
 
-    def q(self, value: Array) -> Floats:
-        """(n, S, A) one step in each scenario, and then `value`, which is (S,) or (n, S)."""
+    def q(self, value: ByState) -> ByPair[Floats]:
+        """(n, S, A) one step in each scenario, and then `value`, which may differ by scenario."""
         return np.asarray(backup(self.problem.mdp, self.probability, self.rewards, value))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByPair, ByState, Floats
 from grl_ppl.decisions.scenarios import Scenarios, reached, stopped
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.counts import Counts
@@ -15,8 +15,8 @@ TAKEN = 0.01
 """An action that is rarer than this in its state is not counted."""
 
 
-def observations(counts: Counts) -> Floats:
-    """(S, A) behind each pair's unknown row or reward, whichever has fewer; inf if it has neither.
+def observations(counts: Counts) -> ByPair[Floats]:
+    """Those of each pair's unknown row or reward, whichever has fewer; inf if it has neither.
 
     A shared row, and the weights of features, count what every pair that uses them has seen.
     """
@@ -35,7 +35,7 @@ def observations(counts: Counts) -> Floats:
 
 
 def little_data(
-    counts: Counts, scenarios: Scenarios, policy: Floats, visits: Floats
+    counts: Counts, scenarios: Scenarios, policy: ByPair[Floats], visits: ByState[Floats]
 ) -> pd.DataFrame:
     """The pairs that the policy reaches and takes with FEW observations, the weightiest first.
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from grl_ppl.arrays import Array, Floats, detached
+from grl_ppl.arrays import Array, ByParameter, Floats, Scalar, detached
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.bellman import Optimum, search
 from grl_ppl.mdp.layout import Layout
@@ -24,8 +24,8 @@ _ON_DEVICE: WeakKeyDictionary[Layout, Layout] = WeakKeyDictionary()
 
 
 @jax.jit
-def _optima(mdp: Layout, thetas: Array) -> tuple[Optimum, Array]:
-    def solve(theta: Array) -> tuple[Optimum, Array]:
+def _optima(mdp: Layout, thetas: ByParameter) -> tuple[Optimum, Array]:
+    def solve(theta: ByParameter) -> tuple[Optimum, Scalar]:
         # Checking θ here, while it is in the cache, costs far less than a pass on the host.
         probability = mdp.probabilities(theta)
         return search(mdp, theta), jnp.abs(mdp.sum_by_pair(probability) - mdp.available).max()
@@ -60,7 +60,7 @@ def in_batches(kernel: Callable[[Array], Any], draws: Array, *, numbers: int, ta
     return jax.tree.map(lambda *pieces: np.concatenate(pieces)[: len(draws)], *parts)
 
 
-def _solve(mdp: Layout, start: Layout, thetas: Floats) -> tuple[Optimum, Floats]:
+def _solve(mdp: Layout, start: Layout, thetas: ByParameter[Floats]) -> tuple[Optimum, Floats]:
     """`start` says where policy iteration starts."""
     if mdp not in _ON_DEVICE:
         (_ON_DEVICE[mdp],) = in_threads(jax.device_put, [detached(mdp)])
@@ -68,7 +68,7 @@ def _solve(mdp: Layout, start: Layout, thetas: Floats) -> tuple[Optimum, Floats]
         _ON_DEVICE[mdp], first_policy=start.first_policy, first_value=start.first_value
     )
 
-    def solve(batch: Floats) -> tuple[Optimum, Floats]:
+    def solve(batch: ByParameter[Floats]) -> tuple[Optimum, Floats]:
         proper = batch.min(initial=0) >= 0
         solved, excess = _optima(on_device, batch)
         return solved, np.where(proper, excess, np.nan)
@@ -82,14 +82,14 @@ def _solve(mdp: Layout, start: Layout, thetas: Floats) -> tuple[Optimum, Floats]
     return solved
 
 
-def warm_started(mdp: Layout, theta: Floats) -> Layout:
-    """`mdp`, with policy iteration starting from the solution under θ (D,)."""
+def warm_started(mdp: Layout, theta: ByParameter[Floats]) -> Layout:
+    """`mdp`, with policy iteration starting from the solution under θ."""
     (value, _, policy), _ = _solve(mdp, mdp, theta[None])
     guess = np.where(np.isfinite(value[0]), value[0], 0)
     return replace(mdp, first_policy=policy[0], first_value=guess)
 
 
-def unverified_optima(mdp: Layout, thetas: Floats) -> tuple[Optimum, float]:
+def unverified_optima(mdp: Layout, thetas: ByParameter[Floats]) -> tuple[Optimum, float]:
     """The optimum under each θ of (n, D), and by how much any row fails to sum to 1.
 
     That is NaN if an entry is negative or NaN.
@@ -101,7 +101,7 @@ def unverified_optima(mdp: Layout, thetas: Floats) -> tuple[Optimum, float]:
     return solved, float(excess.max())
 
 
-def optima(mdp: Layout, thetas: Floats) -> Optimum:
+def optima(mdp: Layout, thetas: ByParameter[Floats]) -> Optimum:
     """The optimum under each θ of (n, D), in float64 and checked against Bellman's equation."""
     return verified(mdp, unverified_optima(mdp, thetas)[0])
 

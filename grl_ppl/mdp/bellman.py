@@ -16,7 +16,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from grl_ppl.arrays import Array, Floats, namespace
+from grl_ppl.arrays import (
+    ByEdge,
+    ByPair,
+    ByParameter,
+    ByState,
+    Floats,
+    Index,
+    Scalar,
+    namespace,
+)
 from grl_ppl.mdp import linear
 from grl_ppl.mdp.layout import REST, Layout
 
@@ -24,68 +33,70 @@ from grl_ppl.mdp.layout import REST, Layout
 class Optimum(NamedTuple):
     """The solution for one θ."""
 
-    value: Array
-    """(S,) V*."""
-    q: Array
-    """(S, A) Q*, and 0 for pairs without edges. Mask it with the layout's `available`."""
-    policy: Array
-    """(S,) an optimal action, or REST."""
+    value: ByState
+    """V*."""
+    q: ByPair
+    """Q*, and 0 for pairs without edges. Mask it with the layout's `available`."""
+    policy: ByState
+    """An optimal action, or REST."""
 
 
 class Model(NamedTuple):
     """The transitions and rewards of one MDP on a layout; or, with a leading axis, of several."""
 
-    probability: Array
-    """(E,) of each edge."""
-    rewards: Array
-    """(S, A) the expected reward of each pair."""
+    probability: ByEdge
+    """Of each edge."""
+    rewards: ByPair
+    """The expected reward of each pair."""
 
 
-def backup(mdp: Layout, probability: Array, rewards: Array, value: Array) -> Array:
-    """Q (S, A) of taking one step and then receiving `value` (S,).
+def backup(mdp: Layout, probability: ByEdge, rewards: ByPair, value: ByState) -> ByPair:
+    """Q of taking one step and then receiving `value`.
 
     On the host, the arrays may have leading axes for several models, which broadcast.
     """
     return rewards + mdp.discount * mdp.expected(probability, value)
 
 
-def best_value(q: Array, available: Array) -> Array:
-    """Q (..., S, A) -> (..., S) its maximum over the available actions; 0 where there are none."""
+def best_value(q: ByPair, available: ByPair) -> ByState:
+    """The maximum of Q over the available actions; 0 where there are none."""
     xp = namespace(q, available)
     return xp.where(available.any(-1), xp.where(available, q, -xp.inf).max(-1), 0)
 
 
-def backward_induction(mdp: Layout, probability: Floats, last: Floats) -> Iterator[Floats]:
-    """Q* (..., S, A) with 1, 2, … steps left before the values `last` (S,), on the host."""
+def backward_induction(
+    mdp: Layout, probability: ByEdge[Floats], last: ByState[Floats]
+) -> Iterator[ByPair[Floats]]:
+    """Q* with 1, 2, … steps left before the values `last`, on the host."""
     rewards, value = mdp.rewards(probability), last
     while True:
         yield (q := backup(mdp, probability, rewards, value))
         value = best_value(q, mdp.available)
 
 
-def evaluate(mdp: Layout, probability: Array, rewards: Array, policy: Array) -> Array:
-    """V^π (S,) of a stochastic policy (S, A). The process ends where the policy's row is all 0."""
+def evaluate(mdp: Layout, probability: ByEdge, rewards: ByPair, policy: ByPair) -> ByState:
+    """V^π of a stochastic policy. The process ends where the policy's row is all 0."""
     leak = jnp.where(policy.any(1), 1 - mdp.discount, 1)
     moves = mdp.discount * mdp.moves(probability, policy)
     return linear.directly(moves, leak, (policy * rewards).sum(1), slow=mdp.slow)
 
 
-def policy_value(mdp: Layout, theta: Array, policy: Array) -> Array:
-    """V^π (S,) of a stochastic policy (S, A) under θ (D,) and the layout's own rewards."""
+def policy_value(mdp: Layout, theta: ByParameter, policy: ByPair) -> ByState:
+    """V^π of a stochastic policy under θ and the layout's own rewards."""
     probability = mdp.probabilities(jnp.asarray(theta))
     policy = jnp.where(mdp.ended[:, None], 0, policy)
     return evaluate(mdp, probability, mdp.rewards(probability), policy)
 
 
-def rounding(value: Array) -> Array:
-    """(..., S) the gap below which two actions count as tied, in states with these values."""
+def rounding(value: ByState) -> ByState:
+    """The gap below which two actions count as tied, in states with these values."""
     return np.finfo(value.dtype).eps ** 0.75 * linear.magnitudes(value)
 
 
 def _evaluate_deterministic(
-    mdp: Layout, probability: Array, rewards: Array, policy: Array, guess: Array | None
+    mdp: Layout, probability: ByEdge, rewards: ByPair, policy: ByState, guess: ByState | None
 ) -> Optimum:
-    """V and Q of a policy (S,). Unlike `evaluate`, it reads only the edges of the actions taken.
+    """V and Q of a policy. Unlike `evaluate`, it reads only the edges of the actions taken.
 
     With no guess at V, they are differentiable.
     """
@@ -100,12 +111,12 @@ def _evaluate_deterministic(
     return Optimum(value, backup(mdp, probability, rewards, value), policy)
 
 
-def _taken(q: Array, policy: Array) -> Array:
-    """(S,) each state's entry of `q` under `policy`; 0 where it rests."""
+def _taken(q: ByPair, policy: ByState) -> ByState:
+    """Each state's entry of `q` under `policy`; 0 where it rests."""
     return namespace(q, policy).where(policy[:, None] == np.arange(q.shape[1]), q, 0).sum(1)
 
 
-def improved(mdp: Layout, q: Array, policy: Array) -> Array:
+def improved(mdp: Layout, q: ByPair, policy: ByState) -> ByState:
     """The greedy policy under `q`, which departs from `policy` only for a real gain.
 
     That ends the iteration under ties, and at discount 1 keeps it out of cycles that never end.
@@ -119,14 +130,14 @@ def improved(mdp: Layout, q: Array, policy: Array) -> Array:
 
 
 def policy_iteration(
-    mdp: Layout, probability: Array, rewards: Array, start: Optimum, stale: Array = True
+    mdp: Layout, probability: ByEdge, rewards: ByPair, start: Optimum, stale: Scalar = True
 ) -> Optimum:
-    """The optimum for these edge probabilities (E,) and expected rewards (S, A). No gradients.
+    """The optimum for these edge probabilities and expected rewards. No gradients.
 
     It starts from `start`'s policy and values, and returns `start` itself unless that is `stale`.
     """
 
-    def sweep(loop: tuple[Optimum, Array, Array]) -> tuple[Optimum, Array, Array]:
+    def sweep(loop: tuple[Optimum, Scalar, Index]) -> tuple[Optimum, Scalar, Index]:
         (guess, _, policy), _, sweeps = loop
         value, q, _ = _evaluate_deterministic(mdp, probability, rewards, policy, guess)
         better = improved(mdp, q, policy)
@@ -150,19 +161,19 @@ def first_guess(mdp: Layout) -> Optimum:
     return Optimum(value, jnp.zeros(mdp.shape, value.dtype), jnp.asarray(mdp.first_policy))
 
 
-def search_from(mdp: Layout, probability: Array, rewards: Array, guess: Optimum) -> Optimum:
+def search_from(mdp: Layout, probability: ByEdge, rewards: ByPair, guess: Optimum) -> Optimum:
     """The optimum for these edge probabilities and rewards, from that of another model."""
     q = backup(mdp, probability, rewards, guess.value)
     return policy_iteration(mdp, probability, rewards, head_start(mdp, guess._replace(q=q)))
 
 
-def search(mdp: Layout, theta: Array) -> Optimum:
-    """V*, Q* and an optimal policy under θ (D,), without gradients and for any number of states."""
+def search(mdp: Layout, theta: ByParameter) -> Optimum:
+    """V*, Q* and an optimal policy under θ, without gradients and for any number of states."""
     probability = mdp.probabilities(jnp.asarray(theta))
     return search_from(mdp, probability, mdp.rewards(probability), first_guess(mdp))
 
 
-def optimum(mdp: Layout, theta: Array) -> Optimum:
+def optimum(mdp: Layout, theta: ByParameter) -> Optimum:
     """Like `search`, and differentiable in θ and the rewards."""
     policy = search(*jax.lax.stop_gradient((mdp, theta))).policy
     probability = mdp.probabilities(jnp.asarray(theta))
@@ -177,21 +188,23 @@ def solve(mdp: Layout, model: Model, guess: Optimum, backups: int = 0) -> Optimu
     usable = jnp.isfinite(guess.value).all()
     guess = jax.tree.map(lambda a, b: jnp.where(usable, a, b), guess, first_guess(mdp))
 
-    def iterate(_: Array, value: Array) -> Array:
+    def iterate(_: Index, value: ByState) -> ByState:
         return best_value(backup(mdp, *model, value), mdp.available & ~mdp.ended[:, None])
 
     value = jax.lax.fori_loop(0, backups, iterate, guess.value)
     return search_from(mdp, *model, guess._replace(value=value))
 
 
-def solve_optimistic(mdp: Layout, best_model: Callable[[Array], Model], guess: Optimum) -> Optimum:
+def solve_optimistic(
+    mdp: Layout, best_model: Callable[[ByState], Model], guess: Optimum
+) -> Optimum:
     """The optimum where each pair may also choose its transitions from a set of candidates.
 
     This is policy iteration over those choices. `best_model(V)` gives every pair the candidate
-    that is best under V (S,).
+    that is best under V.
     """
 
-    def improve(loop: tuple[Optimum, Model, Array, Array]) -> tuple[Optimum, Model, Array, Array]:
+    def improve(loop: tuple[Optimum, Model, Scalar, Index]) -> tuple[Optimum, Model, Scalar, Index]:
         solved = solve(mdp, loop[1], loop[0])
         model = best_model(solved.value)
         q = backup(mdp, *model, solved.value)
@@ -202,16 +215,16 @@ def solve_optimistic(mdp: Layout, best_model: Callable[[Array], Model], guess: O
     return jax.lax.while_loop(lambda loop: loop[2] & (loop[3] < 100), improve, first)[0]
 
 
-def spliced(mdp: Layout, models: Model, chosen: Array) -> Model:
-    """The model in which each pair behaves as in the `chosen` (S, A) one of several `models`."""
+def spliced(mdp: Layout, models: Model, chosen: ByPair) -> Model:
+    """The model in which each pair behaves as in the `chosen` one of several `models`."""
     xp, (probability, rewards) = namespace(chosen, *models), models
     if len(probability) > 1:
         probability = xp.take_along_axis(probability, mdp.spread(chosen)[None], 0)
     return Model(probability[0], xp.take_along_axis(rewards, chosen[None], 0)[0])
 
 
-def best_actions(q: Array, available: Array) -> Array:
-    """Q* (..., S, A) -> 1 for each state's best action, shared equally among ties."""
+def best_actions(q: ByPair, available: ByPair) -> ByPair:
+    """1 for each state's best action under Q*, shared equally among ties."""
     best = best_value(q, available)
     tied = available & (q >= (best - 4 * rounding(best))[..., None])
     return tied / namespace(tied).maximum(tied.sum(-1, keepdims=True), 1)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByEdge, ByMove, ByPair, ByState, Floats
 from grl_ppl.mdp import linear
 from grl_ppl.mdp.layout import Layout
 
@@ -30,7 +30,7 @@ _carefully = jax.jit(linear.directly, static_argnames="slow")
 class MarkovChains:
     """One for each row of edge probabilities (n, E). A state where `policy` is all 0 ends them."""
 
-    def __init__(self, mdp: Layout, probability: Floats, policy: Floats) -> None:
+    def __init__(self, mdp: Layout, probability: ByEdge[Floats], policy: ByPair[Floats]) -> None:
         self._count, self._size = count, size = len(probability), len(policy)
         taken = mdp.spread(policy) * (mdp.state != mdp.next_state)
         used = np.flatnonzero(taken)
@@ -46,8 +46,8 @@ class MarkovChains:
         leaving = np.tile(self._leak, count) + self._away @ np.ones(count * size)
         self._diagonal = leaving * (1 + 2**-50) + 1e-200
 
-    def solve(self, given: Floats, *, visits: bool = False) -> Floats:
-        """(n, S) the values of rewards (n, S), or the visits from a start (S,)."""
+    def solve(self, given: ByState[Floats], *, visits: bool = False) -> ByState[Floats]:
+        """(n, S) the values of rewards (n, S), or the visits from a start."""
         given = np.broadcast_to(given, (self._count, self._size))
         if self._size <= MOST_DENSE_STATES:
             system = self.dense_system.mT if visits else self.dense_system
@@ -72,7 +72,7 @@ class MarkovChains:
             return found if (np.abs(system @ found - given) <= 1e-10 * scale).all() else None
 
     @cached_property
-    def dense_system(self) -> Floats:
+    def dense_system(self) -> ByMove[Floats]:
         """(n, S, S) I - M."""
         away, size = self._away, self._size
         stacked = sparse.csr_array(
@@ -82,13 +82,13 @@ class MarkovChains:
         system[:, *np.diag_indices(size)] = self._diagonal.reshape(-1, size)
         return np.asarray(system)
 
-    def lost_digits(self, visits: Floats) -> list[int]:
+    def lost_digits(self, visits: ByState[Floats]) -> list[int]:
         """The chains whose `visits` (n, S) cannot be relied on."""
         moves = np.abs(visits * self._diagonal.reshape(visits.shape)).sum(1)
         return np.flatnonzero(~(moves < MOST_MOVES)).tolist()
 
-    def careful_values(self, chain: int, reward: Floats) -> Floats:
-        """(S,) of one chain, by elimination."""
+    def careful_values(self, chain: int, reward: ByState[Floats]) -> ByState[Floats]:
+        """Of one chain, by elimination."""
         own = slice(chain * self._size, (chain + 1) * self._size)
         moves = self._away[own, own].toarray()
         return np.asarray(_carefully(moves, self._leak, reward, slow=True))

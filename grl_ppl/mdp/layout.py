@@ -12,7 +12,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from grl_ppl.arrays import STATIC, Array, Floats, Ints, namespace, on_host
+from grl_ppl.arrays import (
+    STATIC,
+    Array,
+    ByEdge,
+    ByMove,
+    ByPair,
+    ByParameter,
+    ByState,
+    Floats,
+    Ints,
+    Scalar,
+    namespace,
+    on_host,
+)
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.linear import MOST_STEPS
 
@@ -28,37 +41,33 @@ REST = -1
 class Layout:
     """S states, A actions and E edges, sorted by state, action and next state."""
 
-    state: Array
-    """(E,)"""
-    action: Array
-    """(E,)"""
-    next_state: Array
-    """(E,)"""
-    parameter: Array
-    """(E,) the entry of θ that is the edge's probability, or KNOWN."""
-    known: Array
-    """(E,) the probability of a known edge, and 1 for the others."""
-    reward: Array
-    """(E,)"""
-    discount: Array
-    available: Array
-    """(S, A) whether the pair has edges, no rule forbids it, and it cannot lead to a trap."""
-    can_rest: Array
-    """(S,) terminal states and, at discount 1, those where one can stay for ever at no reward."""
-    ended: Array
-    """(S,) states treated as terminal: traps, and those worth 0 under every policy."""
-    first_policy: Array
-    """(S,) where policy iteration starts: actions or REST, with finite values."""
-    first_value: Array
-    """(S,) a guess at its values."""
+    state: ByEdge
+    action: ByEdge
+    next_state: ByEdge
+    parameter: ByEdge
+    """The entry of θ that is the edge's probability, or KNOWN."""
+    known: ByEdge
+    """The probability of a known edge, and 1 for the others."""
+    reward: ByEdge
+    discount: Scalar
+    available: ByPair
+    """Whether the pair has edges, no rule forbids it, and it cannot lead to a trap."""
+    can_rest: ByState
+    """Terminal states and, at discount 1, those where one can stay for ever at no reward."""
+    ended: ByState
+    """States treated as terminal: traps, and those worth 0 under every policy."""
+    first_policy: ByState
+    """Where policy iteration starts: actions or REST, with finite values."""
+    first_value: ByState
+    """A guess at its values."""
     first_edge: Array
     """(S · A + 1,) where each pair's edges start, and then E."""
     slots: Array
     """(C, W) positions among a pair's edges, in chunks. A state's can hold any one of its pairs."""
     chunks: Groups
     """The state of each chunk."""
-    pair_reward: Array | None
-    """(S, A) the rewards, if they do not depend on the next state."""
+    pair_reward: ByPair | None
+    """The rewards, if they do not depend on the next state."""
     even: bool = field(metadata=STATIC)
     """Whether every pair has as many edges as any other."""
     dense: bool = field(metadata=STATIC)
@@ -76,10 +85,10 @@ class Layout:
     def of(
         cls,
         shape: tuple[int, int],
-        edges: tuple[Ints, Ints, Ints],
-        parameter: Ints,
-        known: Floats,
-        reward: Floats,
+        edges: tuple[ByEdge[Ints], ByEdge[Ints], ByEdge[Ints]],
+        parameter: ByEdge[Ints],
+        known: ByEdge[Floats],
+        reward: ByEdge[Floats],
         discount: float,
     ) -> Self:
         """From sorted (state, action, next state) columns. Discount 1 needs `without_discount`."""
@@ -126,13 +135,13 @@ class Layout:
         return len(self.available), self.available.shape[1]
 
     @property
-    def possible(self) -> Array:
-        """(S, A) whether the pair has edges, forbidden or not."""
+    def possible(self) -> ByPair:
+        """Whether the pair has edges, forbidden or not."""
         return (self.first_edge[1:] > self.first_edge[:-1]).reshape(self.shape)
 
     @property
-    def pair(self) -> Array:
-        """(E,) each edge's (state, action) pair as a flat index."""
+    def pair(self) -> ByEdge:
+        """Each edge's (state, action) pair as a flat index."""
         return self.state * self.shape[1] + self.action
 
     @property
@@ -140,16 +149,16 @@ class Layout:
         """The most edges that any pair has. Only on the host."""
         return int(np.diff(self.first_edge).max())
 
-    def probabilities(self, theta: Array) -> Array:
-        """θ (..., D) -> the probability of each edge (..., E)."""
+    def probabilities(self, theta: ByParameter) -> ByEdge:
+        """The probability of each edge."""
         if self.plain:
             return theta
         xp = namespace(theta, self.parameter)
         padded = xp.concatenate([theta, xp.ones((*theta.shape[:-1], 1), theta.dtype)], axis=-1)
         return padded[..., self.parameter] * self.known
 
-    def sum_by_pair(self, x: Array) -> Array:
-        """(E,) -> (S, A), and 0 for a pair without edges. On the host, also (..., E)."""
+    def sum_by_pair(self, x: ByEdge) -> ByPair:
+        """0 for a pair without edges. Only on the host may `x` have leading axes."""
         if x.ndim > 1:
             return self.reduce_by_pair(np.add, x)
         if self.even:
@@ -160,41 +169,41 @@ class Layout:
             return self._placed(x.reshape(-1, self.shape[0]).sum(1))
         return jax.ops.segment_sum(x, self.pair, self.available.size).reshape(self.shape)
 
-    def reduce_by_pair(self, combine: np.ufunc, x: Floats) -> Floats:
-        """(..., E) -> (..., S, A) on the host, as by `np.minimum`; 0 for a pair without edges."""
+    def reduce_by_pair(self, combine: np.ufunc, x: ByEdge[Floats]) -> ByPair[Floats]:
+        """On the host, as by `np.minimum`; 0 for a pair without edges."""
         possible, reduced = self.possible, np.zeros((*x.shape[:-1], *self.shape))
         reduced[..., possible] = combine.reduceat(x, self.first_edge[:-1][possible.ravel()], -1)
         return reduced
 
-    def _placed(self, by_row: Array) -> Array:
-        """In a full layout: a number for each pair with edges -> (S, A), with 0 for the others."""
+    def _placed(self, by_row: Array) -> ByPair:
+        """In a full layout: from a number for each pair with edges, with 0 for the others."""
         row = jnp.asarray(self.first_edge[:-1]) // self.shape[0]
         return jnp.where(self.possible, by_row[row].reshape(self.shape), 0)
 
-    def max_by_pair(self, x: Array) -> Array:
-        """(E,) -> (S, A); -inf where a pair is not available."""
+    def max_by_pair(self, x: ByEdge) -> ByPair:
+        """Minus infinity where a pair is not available."""
         if self.even:
             return x.reshape(*self.shape, -1).max(-1)
         return jax.ops.segment_max(x, self.pair, self.available.size).reshape(self.shape)
 
-    def at_next_state(self, value: Array) -> Array:
-        """(S,) -> (E,). On the host, also (..., S)."""
+    def at_next_state(self, value: ByState) -> ByEdge:
+        """Where each edge leads. Only on the host may `value` have leading axes."""
         if on_host(value, self.next_state):
             return value.take(self.next_state, -1)
         if self.dense:
             return jnp.tile(value, self.available.size)
         return jnp.asarray(value)[self.next_state]
 
-    def rewards(self, probability: Array) -> Array:
-        """(S, A) the expected reward of each pair, given the edges' probabilities (E,)."""
+    def rewards(self, probability: ByEdge) -> ByPair:
+        """The expected reward of each pair, given the edges' probabilities."""
         if self.pair_reward is None:
             return self.sum_by_pair(probability * self.reward)
         return namespace(probability).asarray(self.pair_reward)
 
     def follow(
-        self, probability: Array, policy: Array, scale: Array
-    ) -> tuple[Callable[[Array], Array], Callable[[], Array]]:
-        """The transition matrix of a deterministic policy (S,), with its rows scaled.
+        self, probability: ByEdge, policy: ByState, scale: ByState
+    ) -> tuple[Callable[[ByState], ByState], Callable[[], ByMove]]:
+        """The transition matrix of a deterministic policy, with its rows scaled.
 
         It comes as two functions: one multiplies a vector by it, and the other forms it.
         """
@@ -218,8 +227,8 @@ class Layout:
             ),
         )
 
-    def moves(self, probability: Array, policy: Array) -> Array:
-        """The (S, S) transition matrix of a policy (S, A), given the edges' probabilities (E,)."""
+    def moves(self, probability: ByEdge, policy: ByPair) -> ByMove:
+        """The transition matrix of a policy, given the edges' probabilities."""
         states, actions = self.shape
         if self.dense:
             return (policy[..., None] * probability.reshape(states, actions, states)).sum(1)
@@ -227,10 +236,10 @@ class Layout:
         flat = jax.ops.segment_sum(weight, self.state * states + self.next_state, states**2)
         return flat.reshape(states, states)
 
-    def expected(self, probability: Array, value: Array) -> Array:
-        """(S, A) the expectation of `value` (S,) at each pair's next state.
+    def expected(self, probability: ByEdge, value: ByState) -> ByPair:
+        """The expectation of `value` at each pair's next state.
 
-        On the host, `probability` (E,) and `value` may have leading axes, which broadcast.
+        On the host, `probability` and `value` may have leading axes, which broadcast.
         """
         if self.dense and value.ndim == 1:
             return probability.reshape(*probability.shape[:-1], *self.shape, -1) @ value
@@ -238,8 +247,8 @@ class Layout:
             return self._placed(jnp.reshape(probability, (-1, self.shape[0])) @ value)
         return self.sum_by_pair(probability * self.at_next_state(value))
 
-    def spread(self, by_pair: Array) -> Array:
-        """(S, A) -> (E,): each edge gets its pair's value, or 0 if it has no pair here."""
+    def spread(self, by_pair: ByPair) -> ByEdge:
+        """Each edge gets its pair's value, or 0 if it has no pair here."""
         if on_host(by_pair, self.state):
             return by_pair.ravel()[self.pair]
         if self.even:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.sparse.linalg import bicgstab
 
-from grl_ppl.arrays import Array, namespace
+from grl_ppl.arrays import Array, ByMove, ByState, Index, Scalar, namespace
 
 MOST_STATES_TO_ELIMINATE = 16
 """Above this, LAPACK is much faster than eliminating states one at a time."""
@@ -20,8 +20,8 @@ MOST_STEPS = 1e6
 """If a chain can take longer than this to end, only elimination keeps enough digits."""
 
 
-def magnitudes(value: Array) -> Array:
-    """(..., S) the scale of each value's rounding error: its own size, or a typical value's.
+def magnitudes(value: ByState) -> ByState:
+    """The scale of each value's rounding error: its own size, or a typical value's.
 
     The largest value would not do: one huge penalty would hide every other difference.
     """
@@ -32,12 +32,12 @@ def magnitudes(value: Array) -> Array:
     return xp.maximum(size, xp.minimum(typical, size.max(-1, keepdims=True)))
 
 
-def _eliminated(moves: Array, leak: Array, reward: Array) -> Array:
+def _eliminated(moves: ByMove, leak: ByState, reward: ByState) -> ByState:
     """Eliminate states one at a time, never subtracting (Grassmann, Taksar and Heyman 1985)."""
     size = len(reward)
     states = jnp.arange(size)
 
-    def eliminate(table: Array, k: Array) -> tuple[Array, None]:
+    def eliminate(table: Array, k: Index) -> tuple[Array, None]:
         """Send every move into state k on to wherever k leads next."""
         others = jnp.arange(size + 2) != k
         onward = jnp.where(others, table[k], 0)
@@ -49,7 +49,7 @@ def _eliminated(moves: Array, leak: Array, reward: Array) -> Array:
     return jax.lax.scan(eliminate, table, states, unroll=size <= 4)[0][:, -1]
 
 
-def directly(moves: Array, leak: Array, reward: Array, *, slow: bool) -> Array:
+def directly(moves: ByMove, leak: ByState, reward: ByState, *, slow: bool) -> ByState:
     """By a differentiable, direct method. `slow` says that the chain may hardly ever end."""
     size = len(reward)
     if size <= MOST_STATES_TO_ELIMINATE:
@@ -70,27 +70,27 @@ def _budget(size: int, work: float) -> int:
 
 
 def _iterated(
-    step: Callable[[Array], Array],
-    reward: Array,
-    guess: Array,
-    tolerance: Callable[[Array], Array],
+    step: Callable[[ByState], ByState],
+    reward: ByState,
+    guess: ByState,
+    tolerance: Callable[[ByState], ByState],
     budget: int,
-) -> Array:
-    """By BiCGSTAB (van der Vorst 1992); NaN if a residual stays above `tolerance(V)`, (S,)."""
+) -> ByState:
+    """By BiCGSTAB (van der Vorst 1992); NaN if a residual stays above `tolerance(V)`."""
     size = len(reward)
     last_resort = size > MOST_STATES_TO_FACTORISE
 
-    def residual(value: Array) -> Array:
+    def residual(value: ByState) -> ByState:
         return jnp.abs(reward + step(value) - value)
 
-    def solved(value: Array) -> Array:
+    def solved(value: ByState) -> Scalar:
         return (residual(value) <= tolerance(value)).all()
 
-    def krylov(value: Array) -> Array:
+    def krylov(value: ByState) -> ByState:
         atol, most = tolerance(value).min() / 2, 200 if last_resort else budget
         return bicgstab(lambda v: v - step(v), reward, value, tol=0, atol=atol, maxiter=most)[0]
 
-    def attempt(loop: tuple[Array, Array]) -> tuple[Array, Array]:
+    def attempt(loop: tuple[ByState, Index]) -> tuple[ByState, Index]:
         """BiCGSTAB can break down, as on a deterministic path. Plain iteration always gains."""
         value, faster = loop[0], krylov(loop[0])
         value = jnp.where(residual(faster).max() < residual(value).max(), faster, value)
@@ -109,15 +109,15 @@ def _iterated(
 
 
 def from_guess(
-    step: Callable[[Array], Array],
-    moves: Callable[[], Array],
-    leak: Array,
-    reward: Array,
-    guess: Array,
+    step: Callable[[ByState], ByState],
+    moves: Callable[[], ByMove],
+    leak: ByState,
+    reward: ByState,
+    guess: ByState,
     *,
     slow: bool,
     work: float,
-) -> Array:
+) -> ByState:
     """By the fastest method; NaN if none is accurate.
 
     `step(V)` is moves · V, and takes about `work` nanoseconds.

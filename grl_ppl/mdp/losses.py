@@ -4,7 +4,7 @@ from typing import Literal
 
 import jax.numpy as jnp
 
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import ByPair, ByParameter, ByState, Scalar
 from grl_ppl.mdp.bellman import policy_value
 from grl_ppl.mdp.layout import Layout
 
@@ -12,11 +12,11 @@ type Loss = Literal["worst_case", "start", "average"]
 
 
 def policy_loss(
-    loss: Loss, mdp: Layout, start: Array, theta: Array, best_value: Array, policy: Array
-) -> Array:
+    loss: Loss, mdp: Layout, start: ByState, theta: ByParameter, best_value: ByState, policy: ByPair
+) -> Scalar:
     """L(θ, π): the largest, start-weighted or mean value of V*_θ - V^π_θ over the states.
 
-    `start` (S,) is the start distribution, `best_value` (S,) is V*_θ and `policy` is (S, A).
+    `start` is the start distribution, and `best_value` is V*_θ.
     """
     regret = best_value - policy_value(mdp, theta, policy)
     match loss:

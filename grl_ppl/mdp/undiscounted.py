@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.sparse import csgraph
 
-from grl_ppl.arrays import Bools, Ints
+from grl_ppl.arrays import Bools, ByEdge, ByPair, ByState, Ints
 from grl_ppl.mdp.layout import KNOWN, REST, Layout
 
 
@@ -32,16 +32,16 @@ def _graph(size: int, sources: Ints, targets: Ints) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(sources)), (sources, targets)), shape=(size, size))
 
 
-def _crossing(mdp: Layout, pairs: Bools) -> Bools:
-    """(E,) the edges that join two strongly connected components of the graph of `pairs`."""
+def _crossing(mdp: Layout, pairs: ByPair[Bools]) -> ByEdge[Bools]:
+    """The edges that join two strongly connected components of the graph of `pairs`."""
     kept = mdp.spread(pairs)
     graph = _graph(len(pairs), mdp.state[kept], mdp.next_state[kept])
     _, component = csgraph.connected_components(graph, connection="strong")
     return np.asarray(component[mdp.state] != component[mdp.next_state])
 
 
-def end_components(mdp: Layout, pairs: Bools) -> Bools:
-    """(S, A) those of `pairs` that lie in an end component made of `pairs`."""
+def end_components(mdp: Layout, pairs: ByPair[Bools]) -> ByPair[Bools]:
+    """Those of `pairs` that lie in an end component made of `pairs`."""
     while True:
         leaves = mdp.sum_by_pair(_crossing(mdp, pairs)) > 0
         if not (pairs & leaves).any():
@@ -49,8 +49,8 @@ def end_components(mdp: Layout, pairs: Bools) -> Bools:
         pairs = pairs & ~leaves
 
 
-def unrewarded_cycles(mdp: Layout) -> Bools:
-    """(S, A) the pairs with which a policy can go on for ever and collect nothing."""
+def unrewarded_cycles(mdp: Layout) -> ByPair[Bools]:
+    """The pairs with which a policy can go on for ever and collect nothing."""
     return end_components(mdp, mdp.available & (mdp.sum_by_pair(mdp.reward != 0) == 0))
 
 
@@ -59,8 +59,10 @@ def repeats_rewards(mdp: Layout) -> bool:
     return bool(mdp.reward[mdp.spread(mdp.available) & ~_crossing(mdp, mdp.available)].any())
 
 
-def _toward(mdp: Layout, pairs: Bools, goals: Bools, *, reverse: bool = False) -> Ints:
-    """(S,) a next state on a shortest path by `pairs` to `goals`: S at a goal, negative if none."""
+def _toward(
+    mdp: Layout, pairs: ByPair[Bools], goals: ByState[Bools], *, reverse: bool = False
+) -> ByState[Ints]:
+    """A next state on a shortest path by `pairs` to `goals`: S at a goal, negative if none."""
     size, kept = len(goals), mdp.spread(pairs)
     tails, heads = (mdp.next_state, mdp.state) if reverse else (mdp.state, mdp.next_state)
     sources = np.append(heads[kept], np.full(goals.sum(), size))
@@ -68,17 +70,17 @@ def _toward(mdp: Layout, pairs: Bools, goals: Bools, *, reverse: bool = False) -
     return csgraph.breadth_first_order(backward, size)[1][:size].astype(np.int64)
 
 
-def can_reach(mdp: Layout, pairs: Bools, goals: Bools) -> Bools:
-    """(S,) the states from which `pairs` (S, A) can lead to one of `goals` (S,)."""
+def can_reach(mdp: Layout, pairs: ByPair[Bools], goals: ByState[Bools]) -> ByState[Bools]:
+    """The states from which `pairs` can lead to one of `goals`."""
     return _toward(mdp, pairs, goals) >= 0
 
 
-def reachable(mdp: Layout, pairs: Bools, sources: Bools) -> Bools:
-    """(S,) the states to which `pairs` (S, A) can lead from one of `sources` (S,)."""
+def reachable(mdp: Layout, pairs: ByPair[Bools], sources: ByState[Bools]) -> ByState[Bools]:
+    """The states to which `pairs` can lead from one of `sources`."""
     return _toward(mdp, pairs, sources, reverse=True) >= 0
 
 
-def _refuse_endless_gain(mdp: Layout, pairs: Bools, *, or_balance: bool = False) -> None:
+def _refuse_endless_gain(mdp: Layout, pairs: ByPair[Bools], *, or_balance: bool = False) -> None:
     """Find the best long-run average reward of `pairs` by a linear program over stationary flows.
 
     A Dirichlet row can put nearly all its mass on any outcome, so each of its edges is a choice.

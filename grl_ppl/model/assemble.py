@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grl_ppl.arrays import Bools, Floats, Ints
+from grl_ppl.arrays import Bools, ByEdge, ByState, Floats, Ints
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN, REST, Layout
 from grl_ppl.mdp.undiscounted import InfiniteValueError, end_components, without_discount
@@ -20,14 +20,14 @@ OWN = -2
 class Edges(NamedTuple):
     """Possible transitions, in any order. Every field is (E,)."""
 
-    state: Ints
-    action: Ints
-    next_state: Ints
-    source: Ints
+    state: ByEdge[Ints]
+    action: ByEdge[Ints]
+    next_state: ByEdge[Ints]
+    source: ByEdge[Ints]
     """OWN, KNOWN, or a position among all the shared rows' outcomes."""
-    weight: Floats
+    weight: ByEdge[Floats]
     """The concentration of an OWN edge, or the probability of a KNOWN one."""
-    reward: Floats
+    reward: ByEdge[Floats]
 
 
 def assemble(
@@ -36,8 +36,8 @@ def assemble(
     edges: Edges,
     *,
     discount: float | None,
-    start: Floats,
-    terminal: Bools,
+    start: ByState[Floats],
+    terminal: ByState[Bools],
     shared: Sequence[tuple[SharedRow, Floats]] = (),
 ) -> Problem:
     """A problem with no expert and no truth. `shared` pairs each row with its concentrations."""
@@ -96,7 +96,7 @@ def _discount(discount: float | None, *, rewarded: bool) -> float | None:
     return value
 
 
-def with_finite_values(mdp: Layout, states: Sequence[str], start: Floats) -> Layout:
+def with_finite_values(mdp: Layout, states: Sequence[str], start: ByState[Floats]) -> Layout:
     """Prepare a layout for discount 1, or say why the values that matter are infinite."""
     if mdp.discount < 1:
         return mdp

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from grl_ppl.arrays import Array, Floats, namespace
+from grl_ppl.arrays import ByTerm, Floats, namespace
 from grl_ppl.errors import InputError
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.factor import Factor
@@ -25,11 +25,11 @@ from grl_ppl.model.world import World
 
 
 class Judged(NamedTuple):
-    """n statements under some draws. Each field is (n,)."""
+    """n statements under some draws."""
 
-    holds: Floats
+    holds: ByTerm[Floats]
     """The probability that each does."""
-    evidence: Floats
+    evidence: ByTerm[Floats]
     """The log of its factor's mean, which is 0 by chance; for draws without the expert."""
 
 
@@ -45,7 +45,7 @@ class Claims(Factor):
     measure: ClassVar[str | None] = None
     """What a report calls its `size`; None if it is about which action is best in its state."""
 
-    factors: Array
+    factors: ByTerm
     """(2, n) where each fails, and where it holds."""
 
     @classmethod
@@ -54,12 +54,12 @@ class Claims(Factor):
         """From an entry that has one of the `forms`."""
 
     @abstractmethod
-    def size(self, world: World) -> Array:
-        """(..., n) the quantity that each is about."""
+    def size(self, world: World) -> ByTerm:
+        """The quantity that each is about."""
 
     @abstractmethod
-    def holds(self, world: World) -> Array:
-        """(..., n) h."""
+    def holds(self, world: World) -> ByTerm:
+        """How far each holds: h."""
 
     @classmethod
     def among(cls, problem: Problem) -> list[Statement]:
@@ -77,27 +77,27 @@ class Claims(Factor):
         return True
 
     @staticmethod
-    def factors_of(statements: list[Statement]) -> Array:
+    def factors_of(statements: list[Statement]) -> ByTerm:
         """(2, n)."""
         c, p = np.array([(each.confidence, each.chance) for each in statements]).T
         return np.array([(1 - c) / (1 - p), c / p])
 
-    def chances(self, problem: Problem) -> Floats:
-        """(n,) p."""
+    def chances(self, problem: Problem) -> ByTerm[Floats]:
+        """The probability p that each holds by chance."""
         return np.asarray([each.confidence for each in self.among(problem)] / self.factors[1])
 
-    def log_factors(self, holds: Array) -> Array:
-        """From h (..., n)."""
+    def log_factors(self, holds: ByTerm) -> ByTerm:
+        """From h."""
         xp = namespace(holds, self.factors)
         return xp.log(self.factors[0] * (1 - holds) + self.factors[1] * holds)
 
-    def log_terms(self, world: World) -> Array:
-        """(..., n)."""
+    def log_terms(self, world: World) -> ByTerm:
+        """One for each statement."""
         return self.log_factors(self.holds(world))
 
     @property
-    def log_bounds(self) -> Array:
-        """(n,) the largest that each term can be."""
+    def log_bounds(self) -> ByTerm:
+        """The largest that each term can be."""
         return np.log(self.factors.max(0))
 
     def log_bound(self) -> float:

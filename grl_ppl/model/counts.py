@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from grl_ppl.arrays import Array, Floats, Ints, on_host
+from grl_ppl.arrays import Array, ByEdge, ByParameter, Floats, Ints, on_host
 from grl_ppl.errors import InputError, listing
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.entries import entries
@@ -29,8 +29,8 @@ class Counts:
     """Transitions seen in a problem. Add two with `+`; `numpy.asarray` gives (S, A, S)."""
 
     problem: Problem
-    by_edge: Floats
-    """(E,) in the order of the layout. Of edges that explain one transition, the first has it."""
+    by_edge: ByEdge[Floats]
+    """In the order of the layout. Of edges that explain one transition, the first has it."""
     unused_columns: tuple[str, ...] = ()
     """The columns of the log that were not read."""
     steps: NDArray[np.int32] | None = None
@@ -50,8 +50,8 @@ class Counts:
         return float(self.by_edge.sum())
 
     @property
-    def by_parameter(self) -> Array:
-        """(D,) how often each outcome of each unknown row was seen, leaving out `ambiguous`."""
+    def by_parameter(self) -> ByParameter:
+        """How often each outcome of each unknown row was seen, leaving out `ambiguous`."""
         parameter, ambiguity = self.problem.mdp.parameter, self.problem.ambiguity
         clear = (
             np.where(ambiguity.set_of_edge == CLEAR, parameter, KNOWN) if ambiguity else parameter
@@ -71,7 +71,7 @@ class Counts:
         """The same; None if none was seen."""
         return seen if (seen := self.by_set).any() else None
 
-    def _summed(self, group: Ints, groups: int) -> Array:
+    def _summed(self, group: ByEdge[Ints], groups: int) -> Array:
         """Over the edges of each group. Inside a NumPyro model, counts may be traced or batched."""
         edges, by_edge = np.flatnonzero(group >= 0), self.by_edge
         if on_host(by_edge) and by_edge.ndim == 1:

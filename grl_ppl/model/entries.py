@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from grl_ppl.arrays import Bools, Floats, Ints
+from grl_ppl.arrays import Bools, ByPair, Floats, Ints
 from grl_ppl.model.axes import Axes, aligned, is_labelled, is_sparse, unstacked
 from grl_ppl.model.inputs import PlacedError, as_floats
 
@@ -26,8 +26,8 @@ class Entries(NamedTuple):
     next_state: Ints
     value: Floats
 
-    def where(self, kept: Bools) -> "Entries":
-        """Only those of the pairs that are `kept` (S, A)."""
+    def where(self, kept: ByPair[Bools]) -> "Entries":
+        """Only those of the pairs that are `kept`."""
         return Entries._make(column[kept[self.state, self.action]] for column in self)
 
     def at(self, other: "Entries", shape: tuple[int, int, int]) -> Floats:

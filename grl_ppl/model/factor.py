@@ -16,7 +16,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from grl_ppl.arrays import Array, Floats
+from grl_ppl.arrays import Array, ByTerm, Floats
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.problem import Problem
 from grl_ppl.model.world import World, in_each_world
@@ -72,8 +72,8 @@ class Factor(ABC):
         """For the problem of `log`."""
 
     @abstractmethod
-    def log_terms(self, world: World) -> Array:
-        """(..., terms), after the world's leading axes."""
+    def log_terms(self, world: World) -> ByTerm:
+        """The terms come after the world's leading axes."""
 
     @classmethod
     def tilts(cls, problem: Problem) -> bool:
@@ -84,7 +84,7 @@ class Factor(ABC):
         """With another log's data, which may be traced."""
         return self
 
-    def log_terms_on_host(self, worlds: World) -> Floats:
+    def log_terms_on_host(self, worlds: World) -> ByTerm[Floats]:
         """The same for draws, by NumPy where that will do."""
         if self.takes_batches:
             return np.asarray(self.log_terms(worlds))

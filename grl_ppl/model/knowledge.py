@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from grl_ppl.arrays import Bools, Floats, Ints
+from grl_ppl.arrays import Bools, ByEdge, ByPair, ByParameter, Floats, Ints
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import Layout
@@ -67,8 +67,7 @@ class Code:
 class Choices:
     """An expert's recorded decisions."""
 
-    counts: Floats
-    """(S, A)"""
+    counts: ByPair[Floats]
     scale: float | None
     """The logit scale, or its prior median; None for a default median."""
     spread: float
@@ -78,14 +77,14 @@ class Choices:
 class Ambiguity(NamedTuple):
     """The distinct sets of a shared row's outcomes that explain one transition."""
 
-    sets: Bools
+    sets: ByParameter[Bools]
     """(G, D)"""
-    set_of_edge: Ints
-    """(E,) or CLEAR or SILENT."""
+    set_of_edge: ByEdge[Ints]
+    """The number of each edge's set, or CLEAR or SILENT."""
 
     @classmethod
-    def of(cls, mdp: Layout, rows: Groups, keys: Ints) -> Self | None:
-        """`keys` (E,) are sorted, and equal for the edges of one transition."""
+    def of(cls, mdp: Layout, rows: Groups, keys: ByEdge[Ints]) -> Self | None:
+        """`keys` are sorted, and equal for the edges of one transition."""
         if not len(repeats := np.flatnonzero(keys[1:] == keys[:-1])):
             return None
         found: dict[tuple[int, ...], int] = {}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from grl_ppl.arrays import Bools, Floats, Ints
+from grl_ppl.arrays import Bools, ByState, Floats, Ints
 from grl_ppl.errors import unknown
 from grl_ppl.model import schema
 from grl_ppl.model.inputs import Place, PlacedError, concentrations, probabilities
@@ -52,7 +52,11 @@ class Names:
 
 
 def pairs_in(
-    place: Place, by_state: Mapping[str, Any], states: Names, actions: Names, terminal: Bools
+    place: Place,
+    by_state: Mapping[str, Any],
+    states: Names,
+    actions: Names,
+    terminal: ByState[Bools],
 ) -> Iterator[tuple[Place, Any, Any]]:
     """Walk a state, then an action if there are any: (place, (state, action), entry).
 

@@ -14,22 +14,22 @@ import numpy as np
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import Array, Index
 from grl_ppl.model.tracing import is_latent, log_probability
 
 PROBES = 32
 
 
-def scattered(name: str, index: Array, shape: tuple[int, ...]) -> Array:
+def scattered(name: str, index: Index, shape: tuple[int, ...]) -> Array:
     """Numbers between -2 and 2 that differ by name, by `index` and by position."""
     places = jnp.arange(1, int(np.prod(shape)) + 1).reshape(shape)
     return 2 * jnp.sin(crc32(name.encode(errors="replace")) % 997 + 2.4 * (index + 1) * places)
 
 
-def probed(run: Callable[[Array], Any]) -> tuple[float, ...]:
+def probed(run: Callable[[Index], Any]) -> tuple[float, ...]:
     """The log density of its sites and a sum of what it returns, for each index that it takes."""
 
-    def at(index: Array) -> Array:
+    def at(index: Index) -> Array:
         def value(site: Any) -> Array | None:
             if not is_latent(site):
                 return None

@@ -11,7 +11,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Array, Bools, Floats, Ints, detached, namespace
+from grl_ppl.arrays import (
+    Array,
+    Bools,
+    ByEdge,
+    ByPair,
+    ByParameter,
+    ByReward,
+    ByState,
+    ByTransition,
+    Floats,
+    Ints,
+    detached,
+    namespace,
+)
 from grl_ppl.errors import InputError, unknown
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN, Layout
@@ -45,19 +58,19 @@ class Problem:
     mdp: Layout
     rows: Groups
     """The row of each entry of θ."""
-    prior: Floats
+    prior: ByParameter[Floats]
     """(D,) Dirichlet concentrations."""
     shared: tuple[SharedRow, ...]
     discount: float | None
     """None for a problem without rewards."""
-    start: Floats
+    start: ByState[Floats]
     """(S,) the probability of starting in each state."""
-    opinions: Floats
+    opinions: ByPair[Floats]
     """(S, A) Dirichlet concentrations on the best action; all 0 in a state without an opinion."""
     coupling: CouplingName = "per_state"
     temperature: Any = None
     """A number, or one for each state; None for the coupling's default."""
-    truth: Floats | None = None
+    truth: ByParameter[Floats] | None = None
     """(D,) the θ of the world to simulate."""
     counts: Any = None
     """The `Counts` of the problem file's own log, or None."""
@@ -70,7 +83,7 @@ class Problem:
     """The prior over ρ, their K parameters. `mdp` then pays the prior mean."""
     features: tuple[str, ...] = ()
     """The names of the last entries of ρ, which are the weights of features."""
-    true_rewards: Floats | None = None
+    true_rewards: ByReward[Floats] | None = None
     """(K,) the ρ of the world to simulate."""
     statements: tuple[Statement, ...] = ()
     choices: Choices | None = None
@@ -89,12 +102,12 @@ class Problem:
         return replace(self, opinions=np.zeros_like(self.opinions), statements=rules, choices=None)
 
     @property
-    def available(self) -> Bools:
+    def available(self) -> ByPair[Bools]:
         """(S, A) the actions to choose among: those that are `permitted`, and not `trapping`."""
         return np.asarray(self.mdp.available)
 
     @cached_property
-    def permitted(self) -> Bools:
+    def permitted(self) -> ByPair[Bools]:
         """(S, A) whether each action can be taken: it has transitions, and no rule forbids it."""
         permitted = np.array(self.mdp.possible)
         for statement in self.statements:
@@ -103,22 +116,22 @@ class Problem:
         return permitted
 
     @property
-    def forbidden(self) -> Bools:
+    def forbidden(self) -> ByPair[Bools]:
         """(S, A) the pairs that a hard rule forbids. A log may still hold their transitions."""
         return np.asarray(self.mdp.possible & ~self.permitted)
 
     @property
-    def terminal(self) -> Bools:
+    def terminal(self) -> ByState[Bools]:
         """(S,) the states in which an episode ends."""
         return np.asarray(~self.permitted.any(1))
 
     @property
-    def traps(self) -> Bools:
+    def traps(self) -> ByState[Bools]:
         """(S,) the states worth minus infinity: at discount 1, every policy risks endless costs."""
         return np.asarray(~self.available.any(1) & ~self.terminal)
 
     @property
-    def trapping(self) -> Bools:
+    def trapping(self) -> ByPair[Bools]:
         """(S, A) the permitted pairs that can lead to a trap, and so are worth minus infinity."""
         return self.permitted & ~self.available
 
@@ -129,12 +142,12 @@ class Problem:
             raise InputError(f"state {self.states[state]!r} is {kind}. {remedy}")
 
     @property
-    def advised(self) -> Bools:
+    def advised(self) -> ByState[Bools]:
         """(S,) the states with a choice of actions and an opinion about it."""
         return np.asarray(((self.opinions > 0).sum(1) > 1) & self.available.any(1))
 
     @property
-    def mean_opinions(self) -> Floats:
+    def mean_opinions(self) -> ByPair[Floats]:
         """(S, A) the probability that each available action is best; even without an opinion."""
         weights = np.where(self.advised[:, None], self.opinions, 1) * self.available
         total = weights.sum(1, keepdims=True)
@@ -226,7 +239,7 @@ class Problem:
         return self._numbers[kind][str(label)]
 
     @cached_property
-    def edge_keys(self) -> Ints:
+    def edge_keys(self) -> ByEdge[Ints]:
         """(E,) the position of each edge in a flat (S, A, S) array."""
         return np.asarray(self.mdp.pair * len(self.states) + self.mdp.next_state)
 
@@ -255,8 +268,8 @@ class Problem:
         )
 
 
-def dense_transitions(mdp: Layout, theta: Array) -> Array:
-    """θ (..., D) -> (..., S, A, S)."""
+def dense_transitions(mdp: Layout, theta: ByParameter) -> ByTransition:
+    """The probability of every transition, possible or not."""
     probability, at = mdp.probabilities(theta), (..., mdp.state, mdp.action, mdp.next_state)
     xp = namespace(probability)
     dense = xp.zeros((*probability.shape[:-1], *mdp.shape, mdp.shape[0]), probability.dtype)

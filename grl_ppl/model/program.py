@@ -10,7 +10,7 @@ import numpyro
 import numpyro.distributions as dist
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Array, Ints, broadcasting, detached
+from grl_ppl.arrays import Array, ByPair, ByParameter, Ints, broadcasting, detached
 from grl_ppl.errors import InputError
 from grl_ppl.model.axes import aligned, along, is_labelled
 from grl_ppl.model.counts import Counts, CountsLike, as_counts
@@ -31,7 +31,7 @@ def model(
     *,
     concentration: Array | None = None,
     visits: Any = None,
-) -> Array:
+) -> ByParameter:
     """A plain NumPyro model. Pass it to any sampler, or call it in a model of your own.
 
     It samples `theta` (parameter,), which it returns, `pi` (state, action), and the sites of your
@@ -64,7 +64,7 @@ def model(
     return sampled.theta
 
 
-def _as_concentration(problem: Problem, given: Any) -> Array:
+def _as_concentration(problem: Problem, given: Any) -> ByParameter:
     if is_labelled(given):
         given = along("concentration", given, "parameter", problem.labels).to_numpy()
     alpha = jnp.array(given, float)
@@ -130,7 +130,7 @@ def _with_policy(joint: Model, problem: Problem) -> Model:
     )
 
 
-def _as_visits(problem: Problem, visits: Any) -> Ints:
+def _as_visits(problem: Problem, visits: Any) -> ByPair[Ints]:
     if isinstance(visits, Counts):
         visits = problem.mdp.sum_by_pair(as_counts(problem, visits).by_edge).round()
     shape = problem.mdp.shape
@@ -142,7 +142,7 @@ def _as_visits(problem: Problem, visits: Any) -> Ints:
     return np.asarray(np.where(problem.mdp.possible, visits, 0), np.int64)
 
 
-def _simulate(problem: Problem, sampled: World, visits: Ints) -> None:
+def _simulate(problem: Problem, sampled: World, visits: ByPair[Ints]) -> None:
     # A pair with no transitions is never tried, but needs a row that sums to 1.
     rows = jnp.where(problem.mdp.possible[..., None], sampled.transitions, 1 / len(problem.states))
     tries, most = jnp.array(visits), int(visits.max())

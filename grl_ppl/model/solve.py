@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import STATIC, Floats, broadcasting
+from grl_ppl.arrays import STATIC, ByParameter, ByReward, Floats, broadcasting
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.batches import optima, unverified_optima, verified
 from grl_ppl.mdp.bellman import Optimum
@@ -119,7 +119,9 @@ def _rewards(problem: Problem, given: ArrayLike | None) -> xr.DataArray:
     return _batch("rewards", given, "reward_parameter", problem, len(problem.reward_labels))
 
 
-def _together(problem: Problem, thetas: Floats, rhos: Floats | None) -> Optimum:
+def _together(
+    problem: Problem, thetas: ByParameter[Floats], rhos: ByReward[Floats] | None
+) -> Optimum:
     if rhos is not None:
         return World(Process.of(problem), _normalised(problem, thetas), {"reward": rhos}).optimum
     solved, excess = unverified_optima(problem.mdp, thetas)
@@ -128,7 +130,9 @@ def _together(problem: Problem, thetas: Floats, rhos: Floats | None) -> Optimum:
     return verified(problem.mdp, solved)
 
 
-def _solved(problem: Problem, thetas: Floats, rhos: Floats | None) -> Optimum:
+def _solved(
+    problem: Problem, thetas: ByParameter[Floats], rhos: ByReward[Floats] | None
+) -> Optimum:
     """At discount 1, a θ with a 0 may have other cycles, and needs a layout of its own."""
     if problem.discount != 1 or thetas.all():
         return _completed(problem, problem.mdp, _together(problem, thetas, rhos))
@@ -143,7 +147,7 @@ def _solved(problem: Problem, thetas: Floats, rhos: Floats | None) -> Optimum:
     return Optimum(*(np.concatenate(each)[place] for each in zip(*parts, strict=True)))
 
 
-def _normalised(problem: Problem, thetas: Floats) -> Floats:
+def _normalised(problem: Problem, thetas: ByParameter[Floats]) -> ByParameter[Floats]:
     """Rows that miss 1 by no more than float32 explains."""
     if not np.allclose(problem.rows.sum(numbers("theta", thetas)), 1, rtol=0, atol=1e-5):
         raise InputError("theta: a row does not sum to 1. Give probabilities.")
@@ -163,7 +167,7 @@ def _completed(problem: Problem, mdp: Layout, solved: Optimum) -> Optimum:
     )
 
 
-def _known(problem: Problem, theta: Floats, rho: Floats | None) -> Layout:
+def _known(problem: Problem, theta: ByParameter[Floats], rho: ByReward[Floats] | None) -> Layout:
     """The layout less the edges that θ rules out, which changes what can end at discount 1."""
     mdp, rewards = problem.mdp, problem.unknown_rewards
     mdp = rewards.added_to(mdp, rho) if rewards else mdp

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln, xlogy
 
-from grl_ppl.arrays import Floats, Ints
+from grl_ppl.arrays import ByEdge, Floats, Ints
 from grl_ppl.errors import InputError
 from grl_ppl.model.problem import Problem
 
@@ -24,7 +24,7 @@ class _Counts(Protocol):
     @property
     def problem(self) -> Problem: ...
     @property
-    def by_edge(self) -> Floats: ...
+    def by_edge(self) -> ByEdge[Floats]: ...
     @property
     def steps(self) -> Any: ...
     @property

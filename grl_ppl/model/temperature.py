@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from grl_ppl.arrays import Floats, generator
+from grl_ppl.arrays import ByState, Floats, generator
 from grl_ppl.model.priors.own import prior_worlds
 from grl_ppl.model.problem import Problem, remembered
 
@@ -17,8 +17,8 @@ def typical_reward(problem: Problem) -> float:
 
 
 @remembered
-def default_temperatures(problem: Problem) -> Floats:
-    """(S,) a quarter of the prior spread of each state's advantages; inf where there is none.
+def default_temperatures(problem: Problem) -> ByState[Floats]:
+    """A quarter of the prior spread of each state's advantages; inf where there is none.
 
     The spread is an interquartile range, because the variance of Q* can be infinite. Where the
     advantages are constant over most of the prior, as when a safe action lies ahead, that range is
@@ -40,8 +40,8 @@ def default_temperatures(problem: Problem) -> Floats:
     return temperature
 
 
-def state_temperatures(problem: Problem) -> Floats:
-    """(S,) t_s: the problem's own temperature if it is for this coupling, or the default."""
+def state_temperatures(problem: Problem) -> ByState[Floats]:
+    """Each t_s: the problem's own temperature if it is for this coupling, or the default."""
     if problem.coupling == "per_state" and problem.temperature is not None:
         return np.full(len(problem.states), problem.temperature)
     return default_temperatures(problem)

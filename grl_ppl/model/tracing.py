@@ -11,7 +11,7 @@ from jax.extend.core import Literal
 from numpyro import handlers
 from numpyro.primitives import Messenger
 
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import Array, Key, Scalar
 from grl_ppl.errors import InputError
 from grl_ppl.model.knowledge import Code
 from grl_ppl.model.problem import Problem
@@ -55,7 +55,7 @@ def recorded(trace: Mapping[str, Any]) -> dict[str, Array]:
     }
 
 
-def log_probability(site: Mapping[str, Any]) -> Array:
+def log_probability(site: Mapping[str, Any]) -> Scalar:
     """Of a sample site's value, summed."""
     scale = 1 if site["scale"] is None else site["scale"]
     return (scale * site["fn"].log_prob(site["value"])).sum()
@@ -74,7 +74,7 @@ def as_code(
     """
     found: list[Code] = []
 
-    def run(key: Array, *arguments: Any) -> Any:
+    def run(key: Key, *arguments: Any) -> Any:
         with handlers.block(), handlers.trace() as trace:
             returned = handlers.seed(function, key)(*arguments)
         _require_usable(what, trace, problem)

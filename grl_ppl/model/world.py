@@ -12,7 +12,17 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from grl_ppl.arrays import STATIC, Array, detached, namespace, on_host
+from grl_ppl.arrays import (
+    STATIC,
+    Array,
+    ByPair,
+    ByParameter,
+    ByState,
+    ByTransition,
+    detached,
+    namespace,
+    on_host,
+)
 from grl_ppl.mdp import bellman
 from grl_ppl.mdp.batches import in_batches, optima, verified
 from grl_ppl.mdp.bellman import Optimum
@@ -43,11 +53,11 @@ class World:
     """Transitions, rewards and optimal values. Any leading axes of `theta` come first in each."""
 
     process: Process = field(metadata=STATIC)
-    theta: Array
+    theta: ByParameter
     """(parameter,) the probabilities of the unknown rows' outcomes."""
     sites: dict[str, Array] = field(default_factory=dict)
     """The other sampled values by name: the prior's own, and any `reward`, `scale` or `pi`."""
-    logs: Array | None = None
+    logs: ByParameter | None = None
     """Log θ, where it was kept; always where θ could have underflowed."""
     solved: Optimum | None = None
     """The optimum, where a sampler had to find it anyway."""
@@ -58,12 +68,12 @@ class World:
         return tuple(self.theta.shape[:-1])
 
     @property
-    def log_theta(self) -> Array:
+    def log_theta(self) -> ByParameter:
         """(parameter,)."""
         return namespace(self.theta).log(self.theta) if self.logs is None else self.logs
 
     @property
-    def transitions(self) -> Array:
+    def transitions(self) -> ByTransition:
         """(state, action, next_state)."""
         return dense_transitions(self.process.mdp, self.theta)
 
@@ -74,7 +84,7 @@ class World:
         return rewards.added_to(mdp, self.sites["reward"]) if rewards else mdp
 
     @cached_property
-    def rewards(self) -> Array:
+    def rewards(self) -> ByPair:
         """(state, action) each pair's expected reward, with its known and unknown parts."""
         mdp, unknown = self.process.mdp, self.process.rewards
         if not on_host(self.theta):
@@ -103,13 +113,13 @@ class World:
         return solved
 
     @property
-    def q(self) -> Array:
+    def q(self) -> ByPair:
         """(state, action) Q*; minus infinity where an action is not available."""
         q = self.optimum.q
         return namespace(q).where(self.process.mdp.available, q, -np.inf)
 
     @property
-    def value(self) -> Array:
+    def value(self) -> ByState:
         """(state,) V*; minus infinity in a trap."""
         mdp, value = self.process.mdp, self.optimum.value
         return namespace(value).where(mdp.possible.any(1) & ~mdp.available.any(1), -np.inf, value)

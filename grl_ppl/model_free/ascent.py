@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
-from grl_ppl.arrays import STATIC, Array, namespace
+from grl_ppl.arrays import STATIC, Array, ByWeight, Index, Scalar, namespace
 from grl_ppl.model_free.fisher import Fisher
 from grl_ppl.model_free.results import Gradient
 
@@ -27,7 +27,7 @@ class Climb(NamedTuple):
     """The current parameters, the number of moves so far, and the optimizer's state."""
 
     parameters: Any
-    moves: Array
+    moves: Index
     optimizer: Any
 
 
@@ -36,8 +36,8 @@ class Climb(NamedTuple):
 class Ascent:
     """Gradient ascent, natural or plain: its settings, and pure functions of a `Climb`."""
 
-    step: Array
-    furthest: Array
+    step: Scalar
+    furthest: Scalar
     """The most that any one parameter changes in a move."""
     natural: bool = field(metadata=STATIC)
     optimizer: Any = field(default=None, metadata=STATIC)
@@ -50,7 +50,7 @@ class Ascent:
         )
 
     @staticmethod
-    def fisher(scores: Array, steps: float = 1) -> Fisher:
+    def fisher(scores: ByWeight, steps: float = 1) -> Fisher:
         """G for paths of so many steps, from the steps' scores (n, d)."""
         damping = DAMPING * namespace(scores).eye(scores.shape[1])
         return Fisher.of(steps * (scores.T @ scores / len(scores) + damping))

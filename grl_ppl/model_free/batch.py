@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Floats, in_float64
+from grl_ppl.arrays import ByCoordinate, Floats, in_float64
 from grl_ppl.model_free.episodes import Episode, transitions
 from grl_ppl.model_free.inputs import MOST_CELLS, MOST_POINTS, points
 from grl_ppl.model_free.kernels import Kernel, checked_kernel, diagonal, finite_gram
@@ -33,7 +33,7 @@ class ValuePosterior(Tabular):
     _stem = "value_posterior"
 
     kernel: Kernel
-    states: Floats
+    states: ByCoordinate[Floats]
     """(n, D) the distinct states seen."""
     alpha: Floats
     root: Floats

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
-from grl_ppl.arrays import STATIC, Array
+from grl_ppl.arrays import STATIC, Array, ByCoordinate, ByWeight, Index, Scalar
 from grl_ppl.mdp.step import Step
 from grl_ppl.model_free.ascent import Ascent, Climb
 from grl_ppl.model_free.fisher import Fisher
@@ -24,11 +24,11 @@ from grl_ppl.model_free.policies import Policy
 from grl_ppl.model_free.results import Gradient
 
 
-def state_features(kernel: Kernel, states: Array, rank: int) -> Array:
+def state_features(kernel: Kernel, states: ByCoordinate, rank: int) -> Array:
     """φ (n, rank) with φ φᵀ ≈ K, by pivoted Cholesky. It is exact if K's rank is no higher."""
     variances = diagonal(kernel, states)
 
-    def extend(j: Array, phi: Array) -> Array:
+    def extend(j: Index, phi: Array) -> Array:
         left = variances - (phi**2).sum(0)
         i = left.argmax()
         column = gram(kernel, states, states[i][None])[:, 0] - phi[:, i] @ phi
@@ -51,13 +51,13 @@ class Critic:
 
     kernel: Kernel
     """k_s, the kernel over states."""
-    discount: Array
-    noise: Array
+    discount: Scalar
+    noise: Scalar
     rank: int = field(metadata=STATIC)
 
     def gradient(
-        self, steps: Step, scores: Array, fisher: Fisher, ages: Array | None = None
-    ) -> tuple[Gradient, Array]:
+        self, steps: Step, scores: ByWeight, fisher: Fisher, ages: Array | None = None
+    ) -> tuple[Gradient, Scalar]:
         """The posterior, and the factor on its covariance that makes the rewards likeliest.
 
         L w is the gradient only if the fit weighs steps as G does, or if Q is in the kernel's span.
@@ -89,7 +89,7 @@ class Memory(NamedTuple):
 
     climb: Climb
     steps: Step
-    count: Array
+    count: Index
 
 
 @jax.tree_util.register_dataclass

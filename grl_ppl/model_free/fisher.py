@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 from jax.scipy import linalg
 
-from grl_ppl.arrays import Array, namespace, on_host
+from grl_ppl.arrays import Array, ByWeight, Scalar, namespace, on_host
 from grl_ppl.model_free.results import Gradient
 
 RIDGE = 1e-11
@@ -16,18 +16,18 @@ RIDGE = 1e-11
 class Fisher(NamedTuple):
     """G = lower · lowerᵀ, on the host or in compiled code."""
 
-    lower: Array
-    ridge: Array
+    lower: ByWeight
+    ridge: Scalar
 
     @classmethod
-    def of(cls, matrix: Array) -> "Fisher":
+    def of(cls, matrix: ByWeight) -> "Fisher":
         """Factorise G. A parameter that no score depends on has no information, and never moves."""
         xp, diagonal = namespace(matrix), matrix.diagonal()
         ridge = RIDGE * diagonal + np.sqrt(np.finfo(diagonal.dtype).tiny)
         return cls(xp.linalg.cholesky(matrix + xp.diag(ridge)), ridge)
 
     @property
-    def rank(self) -> Array:
+    def rank(self) -> Scalar:
         """E[uᵀG⁻¹u]: the number of parameters, less those that are redundant."""
         return len(self.ridge) - (self._solve(np.diag(self.ridge**0.5)) ** 2).sum()
 
@@ -35,11 +35,11 @@ class Fisher(NamedTuple):
         library = scipy.linalg if on_host(self.lower, columns) else linalg
         return library.solve_triangular(self.lower, columns, trans=trans, lower=True)
 
-    def whiten(self, scores: Array) -> Array:
+    def whiten(self, scores: ByWeight) -> ByWeight:
         """Rows (n, d) whose inner products are the Fisher kernel uᵀG⁻¹u'."""
         return self._solve(scores.T).T
 
-    def gradient(self, mean: Array, covariance: Array) -> Gradient:
+    def gradient(self, mean: ByWeight, covariance: ByWeight) -> Gradient:
         """The gradient, from the posterior mean and covariance of lower⁻¹ · gradient."""
         lower = self.lower
         return Gradient(

@@ -7,7 +7,7 @@ import numpy as np
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Floats, in_float64
+from grl_ppl.arrays import ByWeight, Floats, in_float64
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.step import Step
 from grl_ppl.model.inputs import numbers
@@ -34,7 +34,7 @@ def _scores(policy: Policy, states: Floats, actions: Floats) -> tuple[Floats, Fl
     return policy.scores(states, actions), each(policy.parameters, states, actions)
 
 
-def step_scores(policy: Policy, steps: Step) -> Floats:
+def step_scores(policy: Policy, steps: Step) -> ByWeight[Floats]:
     """The scores (n, d). Steps are padded to a power of 2, so that few sizes are compiled."""
     count, size = len(steps.reward), sum(np.size(a) for a in jax.tree.leaves(policy.parameters))
     at_most("episodes", count * size, MOST_CELLS, "scores", "Give fewer steps.")
@@ -49,7 +49,9 @@ def step_scores(policy: Policy, steps: Step) -> Floats:
     return np.asarray(scores[:count])
 
 
-def by_path(steps: Step, scores: Floats, discount: float) -> tuple[Floats, Floats]:
+def by_path(
+    steps: Step, scores: ByWeight[Floats], discount: float
+) -> tuple[ByWeight[Floats], Floats]:
     """Each path's summed score and discounted return."""
     first, discounted = starts(steps), steps.reward * discount ** ages(steps)
     return np.add.reduceat(scores, first), np.add.reduceat(discounted, first)
@@ -62,7 +64,7 @@ def path_method(name: str, paths: int) -> Callable[..., Gradient]:
     return METHODS[name]
 
 
-def _fisher(given: ArrayLike | None, scores: Floats, weights: Floats) -> Fisher:
+def _fisher(given: ArrayLike | None, scores: ByWeight[Floats], weights: Floats) -> Fisher:
     """Scores at different steps are uncorrelated, so a path's G is the sum of its steps'."""
     if given is None:
         return Fisher.of(scores.T * weights @ scores)
@@ -81,7 +83,7 @@ def _fisher(given: ArrayLike | None, scores: Floats, weights: Floats) -> Fisher:
 
 
 def _with_fisher_error(
-    gradient: Gradient, steps: Step, scores: Floats, weights: Floats
+    gradient: Gradient, steps: Step, scores: ByWeight[Floats], weights: Floats
 ) -> Gradient:
     """The models take G as known. If it is estimated, the mean G · natural has its error too."""
     by_step = (weights * (scores @ gradient.natural))[:, None] * scores
@@ -90,7 +92,7 @@ def _with_fisher_error(
     return gradient._replace(covariance=gradient.covariance + error)
 
 
-def _scored(policy: Policy, episodes: Episode | Iterable[Episode]) -> tuple[Step, Floats]:
+def _scored(policy: Policy, episodes: Episode | Iterable[Episode]) -> tuple[Step, ByWeight[Floats]]:
     steps = transitions(episodes, acting=True)
     return steps, step_scores(checked_policy(policy, steps.state[0], steps.action[0]), steps)
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Array, Floats
+from grl_ppl.arrays import Array, ByCoordinate, Floats
 from grl_ppl.errors import InputError
 from grl_ppl.model.inputs import as_floats, numbers
 
@@ -18,7 +18,7 @@ MOST_CELLS = 5 * 10**7
 """The most entries in a matrix with a row for each step: 400 MB."""
 
 
-def points(name: str, given: ArrayLike, size: int | None = None) -> Floats:
+def points(name: str, given: ArrayLike, size: int | None = None) -> ByCoordinate[Floats]:
     """(n, size) from a list of vectors or of numbers, or from one point."""
     array = np.atleast_1d(numbers(name, given, signed=True))
     if array.ndim == 1:
@@ -31,7 +31,7 @@ def points(name: str, given: ArrayLike, size: int | None = None) -> Floats:
     return array
 
 
-def point(name: str, given: ArrayLike, size: int | None = None) -> Floats:
+def point(name: str, given: ArrayLike, size: int | None = None) -> ByCoordinate[Floats]:
     """One state or action as a vector."""
     return points(name, as_floats(name, given).reshape(1, -1), size).ravel()
 

@@ -8,23 +8,23 @@ import numpy as np
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Array, Floats
+from grl_ppl.arrays import Array, ByCoordinate, Floats, Scalar
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.inputs import finite, traceable
 from grl_ppl.model_free.regression import Spectrum
 from grl_ppl.options import each, positive
 
-type Kernel = Callable[[Array, Array], Array]
+type Kernel = Callable[[ByCoordinate, ByCoordinate], Scalar]
 
 TEST_STATES = 16
 """The states on which `covariance_on` tries a kernel."""
 
 
-def _delta(scale: Array, x: Array, y: Array) -> Array:
+def _delta(scale: Scalar, x: ByCoordinate, y: ByCoordinate) -> Scalar:
     return scale**2 * jnp.all(x == y)
 
 
-def _gaussian(width: Array, scale: Array, x: Array, y: Array) -> Array:
+def _gaussian(width: Array, scale: Scalar, x: ByCoordinate, y: ByCoordinate) -> Scalar:
     return scale**2 * jnp.exp(-jnp.sum(((x - y) / width) ** 2) / 2)
 
 
@@ -46,7 +46,7 @@ def checked_kernel(kernel: Kernel, size: int) -> Kernel:
     return traceable("kernel", kernel, np.zeros(size), np.zeros(size))
 
 
-def covariance_on(kernel: Kernel, states: Floats) -> Kernel:
+def covariance_on(kernel: Kernel, states: ByCoordinate[Floats]) -> Kernel:
     """A checked kernel that is also positive semidefinite on a few of these states.
 
     It is for the methods that factorise no whole kernel matrix, and so would not notice otherwise.
@@ -58,17 +58,17 @@ def covariance_on(kernel: Kernel, states: Floats) -> Kernel:
 
 
 @jax.jit
-def gram(kernel: Kernel, xs: Array, ys: Array) -> Array:
+def gram(kernel: Kernel, xs: ByCoordinate, ys: ByCoordinate) -> Array:
     """The prior covariance (n, m) of points (n, D) with points (m, D)."""
     return jax.vmap(jax.vmap(kernel, (None, 0)), (0, None))(xs, ys).astype(float)
 
 
-def finite_gram(kernel: Kernel, xs: Floats, ys: Floats) -> Floats:
+def finite_gram(kernel: Kernel, xs: ByCoordinate[Floats], ys: ByCoordinate[Floats]) -> Floats:
     """`gram` as a NumPy array, which is refused if it holds NaN or infinity."""
     return finite("kernel", np.asarray(gram(kernel, xs, ys)))
 
 
 @jax.jit
-def diagonal(kernel: Kernel, xs: Array) -> Array:
+def diagonal(kernel: Kernel, xs: ByCoordinate) -> Array:
     """The prior variance at each of (n, D) points."""
     return jax.vmap(kernel)(xs, xs).astype(float)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Array, Floats, generator, in_float64
+from grl_ppl.arrays import Array, ByAction, ByCoordinate, Floats, Index, generator, in_float64
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.step import Step
 from grl_ppl.model.inputs import numbers
@@ -28,7 +28,7 @@ class Learner(ABC):
         self._last: tuple[Floats, Array] | None = None
 
     @abstractmethod
-    def _choose(self, state: Floats, explore: bool) -> Array: ...
+    def _choose(self, state: ByCoordinate[Floats], explore: bool) -> Array: ...
 
     @abstractmethod
     def _learn(self, step: Step) -> None: ...
@@ -36,7 +36,7 @@ class Learner(ABC):
     def _for_env(self, action: Array) -> Any:
         return self._spaces.actions.for_env(action)
 
-    def _draw(self, source: str, probabilities: Array) -> Array:
+    def _draw(self, source: str, probabilities: ByAction) -> Index:
         below = np.asarray(probabilities).cumsum()
         if not abs(below[-1] - 1) < 1e-5:
             raise InputError(
@@ -45,7 +45,7 @@ class Learner(ABC):
             )
         return below.searchsorted(self._rng.random() * below[-1], "right")
 
-    def _state(self, observation: ArrayLike) -> Floats:
+    def _state(self, observation: ArrayLike) -> ByCoordinate[Floats]:
         return point("observation", observation, len(self._spaces.span))
 
     @in_float64

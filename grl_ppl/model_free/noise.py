@@ -13,7 +13,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import Array, Scalar
 
 
 class Trace(NamedTuple):
@@ -21,7 +21,7 @@ class Trace(NamedTuple):
 
     row: Array
     """The combination of those rows whose noise predicts -ε."""
-    variance: Array
+    variance: Scalar
     """The conditional variance of ε, over σ²."""
 
     @classmethod

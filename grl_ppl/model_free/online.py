@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Array, Floats, in_float64
+from grl_ppl.arrays import ByCoordinate, Floats, in_float64
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.inputs import MOST_POINTS, finite, point, points
 from grl_ppl.model_free.kernels import Kernel, covariance_on
@@ -47,12 +47,12 @@ def with_room(state: Filter, capacity: int) -> Filter:
     return enlarged(state, min(2 * room, capacity))
 
 
-def kept_points(state: Filter) -> Floats:
+def kept_points(state: Filter) -> ByCoordinate[Floats]:
     """The dictionary (n, D)."""
     return np.array(state.dictionary.points)[: int(state.dictionary.size)]
 
 
-def values(gptd: Sparse, state: Filter, xs: Array) -> Normal:
+def values(gptd: Sparse, state: Filter, xs: ByCoordinate) -> Normal:
     """The posterior at points (n, D), on the host."""
     return finite("kernel", Normal(*map(np.array, _value(gptd, state, xs))))
 
@@ -90,7 +90,7 @@ class OnlineGPTD:
     def _size(self) -> int | None:
         return self._filter.dictionary.points.shape[1] if self._filter else None
 
-    def _prepared(self, states: Floats) -> tuple[Sparse, Filter]:
+    def _prepared(self, states: ByCoordinate[Floats]) -> tuple[Sparse, Filter]:
         if self._filter:
             return self._gptd, self._filter
         gptd = replace(self._gptd, kernel=covariance_on(self._gptd.kernel, states))
@@ -123,7 +123,7 @@ class OnlineGPTD:
         return values(*self._prepared(xs), xs)
 
     @property
-    def dictionary(self) -> Floats:
+    def dictionary(self) -> ByCoordinate[Floats]:
         """The states (n, D) that were kept."""
         return kept_points(self._filter) if self._filter else np.zeros((0, 0))
 

@@ -9,7 +9,7 @@ the covariance is then the expected square of the mean's error, over the posteri
 import numpy as np
 from scipy.linalg import block_diag
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByWeight, Floats
 from grl_ppl.model_free.fisher import Fisher
 from grl_ppl.model_free.quadrature import integrate
 from grl_ppl.model_free.regression import NoisePosterior, Spectrum
@@ -33,13 +33,17 @@ def covariance_of_mean(terms: Floats) -> Floats:
     return np.asarray(centred.T @ centred / (count * (count - 1) or np.nan))
 
 
-def monte_carlo(scores: Floats, returns: Floats, fisher: Fisher, noise: float | None) -> Gradient:
+def monte_carlo(
+    scores: ByWeight[Floats], returns: Floats, fisher: Fisher, noise: float | None
+) -> Gradient:
     """The average of R u, with that average's sampling covariance."""
     terms = returns[:, None] * fisher.whiten(scores)
     return fisher.gradient(terms.mean(0), covariance_of_mean(terms))
 
 
-def model1(scores: Floats, returns: Floats, fisher: Fisher, noise: float | None) -> Gradient:
+def model1(
+    scores: ByWeight[Floats], returns: Floats, fisher: Fisher, noise: float | None
+) -> Gradient:
     """A GP on each component of R u, with the kernel (1 + uᵀG⁻¹u')²."""
     white, y = fisher.whiten(scores), returns[:, None] * scores
     spectrum = Spectrum.of((1 + white @ white.T) ** 2)
@@ -54,7 +58,9 @@ def model1(scores: Floats, returns: Floats, fisher: Fisher, noise: float | None)
     return estimate._replace(covariance=errors)
 
 
-def model2(scores: Floats, returns: Floats, fisher: Fisher, noise: float | None) -> Gradient:
+def model2(
+    scores: ByWeight[Floats], returns: Floats, fisher: Fisher, noise: float | None
+) -> Gradient:
     """A GP on R, with the kernel uᵀG⁻¹u'. It has no constant, so R should be centred."""
     white, y, b0 = fisher.whiten(scores), returns[:, None], np.eye(scores.shape[1])
     spectrum = Spectrum.of(white @ white.T)

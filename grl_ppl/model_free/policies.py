@@ -11,7 +11,7 @@ from jax.scipy.stats import norm
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import Array, ByAction, ByWeight, Key, Scalar
 from grl_ppl.errors import InputError
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.inputs import MOST_POINTS, traceable
@@ -30,15 +30,15 @@ class Policy(NamedTuple):
     sample: Callable[[Any, Array, Array], Array] | None = None
     """An action, from the parameters, a state and a key. Only continuous actions need it."""
 
-    def probabilities(self, state: Array, count: int) -> Array:
+    def probabilities(self, state: Array, count: int) -> ByAction:
         """The probabilities of the actions 0 … count - 1."""
         each = jax.vmap(self.log_density, (None, None, 0))
         return jnp.exp(each(self.parameters, state, jnp.arange(count)))
 
-    def scores(self, states: Array, actions: Array) -> Array:
+    def scores(self, states: Array, actions: Array) -> ByWeight:
         """The gradient (n, d) of log π for each step."""
 
-        def score(state: Array, action: Array) -> Array:
+        def score(state: Array, action: Array) -> ByWeight:
             return ravel_pytree(jax.grad(self.log_density)(self.parameters, state, action))[0]
 
         return jax.vmap(score)(states, actions)
@@ -48,19 +48,19 @@ def _identity(state: Array) -> Array:
     return state
 
 
-def _softmax(features: Features, weights: Array, state: Array, action: Array) -> Array:
+def _softmax(features: Features, weights: Array, state: Array, action: Array) -> Scalar:
     logits = jax.nn.log_softmax(weights @ features(state))
     return logits.at[action].get(mode="fill", fill_value=-jnp.inf, wrap_negative_indices=False)
 
 
-def _gaussian(features: Features, parameters: Any, state: Array, action: Array) -> Array:
+def _gaussian(features: Features, parameters: Any, state: Array, action: Array) -> Scalar:
     weights, log_sd = parameters
     return norm.logpdf(
         action.reshape(log_sd.shape), weights @ features(state), jnp.exp(log_sd)
     ).sum()
 
 
-def _draw(features: Features, parameters: Any, state: Array, key: Array) -> Array:
+def _draw(features: Features, parameters: Any, state: Array, key: Key) -> Array:
     weights, log_sd = parameters
     return weights @ features(state) + jnp.exp(log_sd) * jax.random.normal(key, log_sd.shape)
 

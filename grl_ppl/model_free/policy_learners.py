@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from grl_ppl.arrays import Array, Floats, in_float64, jax_key
+from grl_ppl.arrays import Array, ByCoordinate, Floats, in_float64, jax_key
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.step import Step
 from grl_ppl.model_free.ascent import IN_A_TABLE, Ascent
@@ -53,7 +53,7 @@ class _PolicyLearner(Learner):
         """The policy now. Give it to another learner to carry on from it."""
         return jax.tree.map(np.array, self._current())  # type: ignore[no-any-return]
 
-    def _choose(self, state: Floats, explore: bool) -> Array:
+    def _choose(self, state: ByCoordinate[Floats], explore: bool) -> Array:
         if choices := self._spaces.actions.choices:
             return self._draw("policy", _probabilities(self._current(), state, len(choices)))
         return finite("policy", np.asarray(_sample(self._current(), state, jax_key(self._rng))))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from grl_ppl.arrays import Array, Floats
+from grl_ppl.arrays import ByWeight, Floats
 from grl_ppl.report.data import Data
 from grl_ppl.report.phrases import Section
 from grl_ppl.report.result import Tabular
@@ -43,10 +43,10 @@ class Normal(Tabular, _Moments):
 
 
 class _Estimate(NamedTuple):
-    mean: Array
-    covariance: Array
-    natural: Array
-    fisher: Array
+    mean: ByWeight
+    covariance: ByWeight
+    natural: ByWeight
+    fisher: ByWeight
 
 
 class Gradient(Tabular, _Estimate):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import Array, ByAction, ByCoordinate, Scalar
 from grl_ppl.mdp.step import Step
 from grl_ppl.model_free.kernels import Kernel
 from grl_ppl.model_free.sparse import Filter, Sparse, forgetting, prior
@@ -19,7 +19,7 @@ FADES = 4
 """How often old rewards are downweighted in `memory` steps. Each time costs a factorisation."""
 
 
-def pair_kernel(of_states: Kernel, of_actions: Array, x: Array, y: Array) -> Array:
+def pair_kernel(of_states: Kernel, of_actions: Array, x: ByCoordinate, y: ByCoordinate) -> Scalar:
     """k_s(s, s') · k_a(a, a'), with k_a given as its matrix (A, A)."""
     return of_states(x[:-1], y[:-1]) * of_actions[x[-1].astype(int), y[-1].astype(int)]
 
@@ -41,10 +41,10 @@ class Memory(NamedTuple):
     """A reward waits here until the next action is known."""
 
     filter: Filter
-    reward: Array
-    reached: Array
+    reward: Scalar
+    reached: ByCoordinate
     """The state that the reward came with, or NaN between episodes."""
-    steps: Array
+    steps: Scalar
 
 
 @jax.tree_util.register_dataclass
@@ -54,9 +54,9 @@ class Sarsa:
 
     gptd: Sparse
     """The Gaussian process, which is over Q - `mean`."""
-    mean: Array
-    epsilon: Array
-    memory: Array
+    mean: Scalar
+    epsilon: Scalar
+    memory: Scalar
     """The steps in which a reward's weight falls by a factor e. Infinity keeps all."""
 
     def start(self, room: int, dimension: int) -> Memory:
@@ -64,19 +64,19 @@ class Sarsa:
         nowhere = jnp.full(dimension, jnp.nan, float)
         return Memory(prior(room, dimension + 1), jnp.zeros(()), nowhere, jnp.zeros((), int))
 
-    def greedy(self, memory: Memory, state: Array, available: Array) -> Array:
-        """Equal probabilities (A,) on the available actions with the best mean."""
+    def greedy(self, memory: Memory, state: ByCoordinate, available: ByAction) -> ByAction:
+        """Equal probabilities on the available actions with the best mean."""
         options = pairs(state, jnp.arange(len(available)))
         q = memory.filter.mean @ self.gptd.features(memory.filter.dictionary, options)
         best = available & (q >= q.max(where=available, initial=-jnp.inf) - 1e-12 * abs(q).max())
         return best / best.sum()
 
-    def policy(self, memory: Memory, state: Array, available: Array) -> Array:
-        """The probabilities (A,) with which it acts."""
+    def policy(self, memory: Memory, state: ByCoordinate, available: ByAction) -> ByAction:
+        """The probabilities with which it acts."""
         greedy = self.greedy(memory, state, available)
         return (1 - self.epsilon) * greedy + self.epsilon * available / available.sum()
 
-    def learn(self, memory: Memory, step: Step, available: Array) -> Memory:
+    def learn(self, memory: Memory, step: Step, available: ByAction) -> Memory:
         """Complete the step before, and this one too if the episode ends.
 
         `available` is of the next state. An episode that is cut short goes on with a best action.

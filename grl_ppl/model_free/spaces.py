@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from grl_ppl.arrays import Array, Bools, Floats
+from grl_ppl.arrays import Array, Bools, ByCoordinate, Floats
 from grl_ppl.errors import InputError
 from grl_ppl.model.inputs import numbers
 from grl_ppl.model_free.inputs import point
@@ -30,7 +30,9 @@ def choices(space: Any) -> range | None:
     return range(first, first + int(space.n))
 
 
-def _extent(space: Any, middle: Floats, span: Floats) -> tuple[Floats, Floats]:
+def _extent(
+    space: Any, middle: ByCoordinate[Floats], span: ByCoordinate[Floats]
+) -> tuple[ByCoordinate[Floats], ByCoordinate[Floats]]:
     """The middle and the span of each coordinate: by its bounds if it has them, else as given."""
     low, high = (np.asarray(getattr(space, end, np.inf), float).ravel() for end in ("low", "high"))
     bounded = (abs(low) < UNBOUNDED) & (abs(high) < UNBOUNDED)
@@ -75,7 +77,7 @@ class Actions:
         return np.int64(0) if self.choices else np.zeros(np.size(self.space.low))
 
     @property
-    def extent(self) -> tuple[Floats, Floats]:
+    def extent(self) -> tuple[ByCoordinate[Floats], ByCoordinate[Floats]]:
         """The middle and the span of each coordinate of a Box."""
         return _extent(self.space, self.example, self.example + 4)
 
@@ -102,9 +104,9 @@ class Spaces:
 
     actions: Actions
     states: range | None
-    middle: Floats
-    span: Floats
-    seen: Floats
+    middle: ByCoordinate[Floats]
+    span: ByCoordinate[Floats]
+    seen: ByCoordinate[Floats]
     """(n, D) the states of random play."""
     rewards: Floats
     terminated: Bools

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import Array, ByCoordinate, Index, Scalar
 from grl_ppl.model_free.kernels import Kernel, diagonal, gram
 from grl_ppl.model_free.noise import Trace, decorrelate
 
@@ -27,11 +27,11 @@ LEAST_THRESHOLD = 1e-9
 class Dictionary(NamedTuple):
     """Room for m points, of which the first `size` are in use."""
 
-    points: Array
+    points: ByCoordinate
     """(m, D)"""
     upper: Array
     """(m, m) Lᵀ, padded with the identity."""
-    size: Array
+    size: Index
 
 
 class Filter(NamedTuple):
@@ -74,27 +74,29 @@ class Sparse:
     """Sparse GPTD: its settings, and pure functions of a filter."""
 
     kernel: Kernel
-    discount: Array
-    noise: Array
+    discount: Scalar
+    noise: Scalar
     """σ, the standard deviation of a return about its state's value."""
-    threshold: Array
+    threshold: Scalar
     """The share of k(x, x) that must be unexplained for x to join the dictionary."""
-    correlation: Array
+    correlation: Scalar
     """1 for the noise σ² H Hᵀ, and 0 for σ² I."""
 
-    def features(self, dictionary: Dictionary, xs: Array) -> Array:
+    def features(self, dictionary: Dictionary, xs: ByCoordinate) -> Array:
         """φ (m, n) of points (n, D)."""
         used = jnp.arange(len(dictionary.points)) < dictionary.size
         covariance = jnp.where(used[:, None], gram(self.kernel, dictionary.points, xs), 0)
         return solve_triangular(dictionary.upper.T, covariance, lower=True)
 
-    def value(self, state: Filter, xs: Array) -> tuple[Array, Array]:
+    def value(self, state: Filter, xs: ByCoordinate) -> tuple[Array, Array]:
         """The mean and the variance (n,). What the dictionary cannot express keeps its prior."""
         phi = self.features(state.dictionary, xs)
         unexplained = jnp.maximum(diagonal(self.kernel, xs) - (phi**2).sum(0), 0)
         return state.mean @ phi, unexplained + ((state.root.T @ phi) ** 2).sum(0)
 
-    def admit(self, dictionary: Dictionary, x: Array, allowed: Array) -> tuple[Dictionary, Array]:
+    def admit(
+        self, dictionary: Dictionary, x: ByCoordinate, allowed: Scalar
+    ) -> tuple[Dictionary, Array]:
         """Keep x if it is new enough and there is room. Also returns φ(x)."""
         points, upper, size = dictionary
         phi, variance = self.features(dictionary, x[None])[:, 0], self.kernel(x, x)
@@ -107,7 +109,7 @@ class Sparse:
         return grown, phi.at[slot].set(residual / pivot)
 
     def visit(
-        self, state: Filter, x: Array, reward: Array, first: Array, terminal: Array
+        self, state: Filter, x: ByCoordinate, reward: Scalar, first: Scalar, terminal: Scalar
     ) -> Filter:
         """Arrive at x with a reward, or begin an episode there if `first`."""
         dictionary, phi = self.admit(state.dictionary, x, ~terminal)
@@ -125,7 +127,7 @@ class Sparse:
         )
 
 
-def forgetting(state: Filter, kept: Array) -> Filter:
+def forgetting(state: Filter, kept: Scalar) -> Filter:
     """The posterior if all rewards so far had the noise variance σ² / `kept`.
 
     The precision P⁻¹ becomes kept · P⁻¹ + (1 - kept) · I.

@@ -8,7 +8,7 @@ import numpy as np
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Array, Floats, in_float64
+from grl_ppl.arrays import Array, ByCoordinate, Floats, in_float64
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.step import Step
 from grl_ppl.model_free import online
@@ -103,7 +103,7 @@ class GPSARSA(Learner):
         self._sarsa = jax.device_put(Sarsa(gptd, self._mean, between("epsilon", epsilon), span))
         self._memory = _start(self._sarsa, min(online.FIRST_ROOM, self.capacity), size)
 
-    def _choose(self, state: Floats, explore: bool) -> Array:
+    def _choose(self, state: ByCoordinate[Floats], explore: bool) -> Array:
         rule = _policy if explore else _greedy
         return self._draw("kernel", rule(self._sarsa, self._memory, state, self._available))
 

@@ -18,7 +18,7 @@ from scipy import sparse
 
 from grl_ppl.agents.planners.basis import Basis
 from grl_ppl.agents.planners.monomials import beliefs_after, one_more
-from grl_ppl.arrays import Floats, Ints
+from grl_ppl.arrays import ByParameter, ByState, Floats, Ints
 from grl_ppl.mdp.layout import KNOWN, Layout
 
 
@@ -36,7 +36,7 @@ class Points(NamedTuple):
 
     state: Ints
     """(P,)"""
-    counts: Ints
+    counts: ByParameter[Ints]
     """(W, D)"""
     shares: sparse.csr_array
     """(P, W) the probability of each line of counts."""
@@ -116,9 +116,9 @@ def _back_up(
 
 
 def sweeps(
-    mdp: Layout, basis: Basis, leaf: Floats, points: Points, rng: np.random.Generator
+    mdp: Layout, basis: Basis, leaf: ByState[Floats], points: Points, rng: np.random.Generator
 ) -> Iterator[list[Alphas]]:
-    """Γ by state after 1, 2, … sweeps, from the constants `leaf` (S,)."""
+    """Γ by state after 1, 2, … sweeps, from the constants `leaf`."""
     successors = {s: _successors(mdp, basis, s, points) for s in set(points.state.tolist())}
     sets = [Alphas(value * basis.one[None], np.zeros(1, int)) for value in leaf]
     while True:

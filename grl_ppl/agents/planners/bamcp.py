@@ -19,22 +19,22 @@ from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm, greedy_policy
 from grl_ppl.agents.planners.budget import SECONDS_TO_DECIDE, capacity, cut_off, require_fit
 from grl_ppl.agents.planners.online import Heuristic, RootValues, Searcher
-from grl_ppl.agents.planners.scalar import Index, bisect, one_kernel, put, uniform
+from grl_ppl.agents.planners.scalar import Unsigned, bisect, one_kernel, put, uniform
 from grl_ppl.agents.planners.urns import Move, Revealed, Urns
 from grl_ppl.agents.replanning import Memory
-from grl_ppl.arrays import STATIC, Array
+from grl_ppl.arrays import STATIC, Array, ByAction, Index, Key, Scalar
 from grl_ppl.mdp.layout import Layout
 from grl_ppl.mdp.step import Step
 from grl_ppl.options import Count, NonNegative, Positive, Probability
 
-ROOT = NONE = Index(0)
+ROOT = NONE = Unsigned(0)
 """The root is nobody's child, so its number also ends a list of children."""
 
 
 class _Histories(NamedTuple):
     """The tree. A branch is a node and an action, numbered node · A + action."""
 
-    size: Array
+    size: Index
     visits: Array
     state: Array
     sibling: Array
@@ -47,21 +47,21 @@ class _Histories(NamedTuple):
     @classmethod
     def empty(cls, nodes: int, actions: int) -> Self:
         """The root alone, with room for more."""
-        by_node = (jnp.zeros(nodes, kind) for kind in (float, Index, Index))
-        by_branch = (jnp.zeros(nodes * actions, kind) for kind in (float, float, Index))
-        return cls(Index(1), *by_node, *by_branch)
+        by_node = (jnp.zeros(nodes, kind) for kind in (float, Unsigned, Unsigned))
+        by_branch = (jnp.zeros(nodes * actions, kind) for kind in (float, float, Unsigned))
+        return cls(Unsigned(1), *by_node, *by_branch)
 
     @property
     def actions(self) -> int:
         """The number of actions."""
         return len(self.tries) // len(self.visits)
 
-    def choose(self, node: Array, available: Array, c: Array, u: Array) -> Array:
+    def choose(self, node: Index, available: ByAction, c: Scalar, u: Scalar) -> Index:
         """The action with the largest upper confidence bound. Ties depend on `u`."""
-        log_visits, shift = jnp.log(self.visits[node]), (u * self.actions).astype(Index)
+        log_visits, shift = jnp.log(self.visits[node]), (u * self.actions).astype(Unsigned)
 
-        def offer(i: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
-            action = (i.astype(Index) + shift) % self.actions
+        def offer(i: Index, best: tuple[Scalar, Index]) -> tuple[Scalar, Index]:
+            action = (i.astype(Unsigned) + shift) % self.actions
             tries, total = (a[node * self.actions + action] for a in (self.tries, self.returns))
             score = jnp.where(tries > 0, total / tries + c * jnp.sqrt(log_visits / tries), jnp.inf)
             better = available[action] & (score > best[1])
@@ -69,7 +69,7 @@ class _Histories(NamedTuple):
 
         return jax.lax.fori_loop(0, self.actions, offer, (shift, -jnp.inf))[0]
 
-    def child(self, branch: Array, state: Array) -> Array:
+    def child(self, branch: Index, state: Index) -> Index:
         """The branch's child in this state, or NONE."""
         return jax.lax.while_loop(
             lambda node: (node != NONE) & (self.state[node] != state),
@@ -77,7 +77,7 @@ class _Histories(NamedTuple):
             self.first_child[branch],
         )
 
-    def grown(self, branch: Array, state: Array, wanted: Array) -> Self:
+    def grown(self, branch: Index, state: Index, wanted: Scalar) -> Self:
         """With one more child of the branch, if it is wanted."""
         sibling = put(self.sibling, self.size, self.first_child[branch])
         first = jnp.where(wanted, self.size, sibling[self.size])
@@ -88,7 +88,7 @@ class _Histories(NamedTuple):
             first_child=put(self.first_child, branch, first),
         )
 
-    def recorded(self, branch: Array, gain: Array) -> Self:
+    def recorded(self, branch: Index, gain: Scalar) -> Self:
         """With one more return from the branch."""
         node = branch // self.actions
         return self._replace(
@@ -105,22 +105,22 @@ class _Walk(NamedTuple):
     branches: Array
     rewards: Array
     """(depth,) of its steps in the tree."""
-    steps: Array
-    state: Array
-    node: Array
+    steps: Index
+    state: Index
+    node: Index
 
 
 class Bamcp(Searcher):
     """`Memory.cache` holds the urns' running sums."""
 
     urns: Urns
-    simulations: Array
-    exploration: Array
-    epsilon: Array
+    simulations: Index
+    exploration: Scalar
+    epsilon: Scalar
     depth: int = field(metadata=STATIC)
     nodes: int = field(metadata=STATIC)
 
-    def start(self, key: Array) -> Memory:
+    def start(self, key: Key) -> Memory:
         """Nothing seen, so the urns hold the prior's concentrations."""
         return super().start(key)._replace(cache=jnp.asarray(self.urns.prior))
 
@@ -131,7 +131,7 @@ class Bamcp(Searcher):
         sums = self.urns.refilled(memory.cache, self.tracker, memory.seen, pair)
         return memory._replace(cache=sums)
 
-    def search(self, memory: Memory, state: Array, key: Array) -> RootValues:
+    def search(self, memory: Memory, state: Index, key: Key) -> RootValues:
         """The mean simulated return of each of the root's actions."""
         mdp = self.tracker.mdp
         anything = mdp.available / jnp.maximum(mdp.available.sum(1, keepdims=True), 1)
@@ -141,7 +141,7 @@ class Bamcp(Searcher):
         move, revealed = self.urns.simulator(
             mdp, memory.cache, memory.seen.log_weight, seeds[0], self.depth
         )
-        rollout, start = (below / below[:, -1:]).ravel(), jnp.asarray(state, Index)
+        rollout, start = (below / below[:, -1:]).ravel(), jnp.asarray(state, Unsigned)
         q, nodes = one_kernel(lambda: self._simulate(mdp, move, revealed, rollout, start, seeds))()
         unbounded = jnp.full_like(q, jnp.nan)
         return RootValues(q, unbounded, unbounded, nodes)
@@ -151,13 +151,13 @@ class Bamcp(Searcher):
     ) -> tuple[Array, Array]:
         actions, depth, going = mdp.shape[1], self.depth, mdp.available.any(1)
 
-        def goes_on(walk: _Walk) -> Array:
+        def goes_on(walk: _Walk) -> Scalar:
             return (walk.steps < depth) & going[walk.state]
 
-        def simulate(i: Array, loop: tuple[_Histories, _Walk]) -> tuple[_Histories, _Walk]:
+        def simulate(i: Index, loop: tuple[_Histories, _Walk]) -> tuple[_Histories, _Walk]:
             tree, walk = loop
 
-            def step(walk: _Walk, pair: Array) -> tuple[_Walk, Array]:
+            def step(walk: _Walk, pair: Index) -> tuple[_Walk, Scalar]:
                 u = uniform(seeds[1], i * depth + walk.steps)
                 revealed, reward, state = move(walk.revealed, i, pair, u)
                 return walk._replace(revealed=revealed, steps=walk.steps + 1, state=state), reward
@@ -173,13 +173,13 @@ class Bamcp(Searcher):
                     node=tree.child(branch, after.state),
                 )
 
-            def roll(loop: tuple[_Walk, Array, Array]) -> tuple[_Walk, Array, Array]:
+            def roll(loop: tuple[_Walk, Scalar, Scalar]) -> tuple[_Walk, Scalar, Scalar]:
                 walk, weight, gain = loop
                 first, u = walk.state * actions, uniform(seeds[2], i * depth + walk.steps)
                 walk, reward = step(walk, bisect(rollout, first, first + actions - 1, u, actions))
                 return walk, weight * mdp.discount, gain + weight * reward
 
-            def back_up(loop: tuple[Array, _Histories, Array]) -> tuple[Array, _Histories, Array]:
+            def back_up(loop: tuple[Index, _Histories, Scalar]) -> tuple[Index, _Histories, Scalar]:
                 steps, tree, gain = loop
                 gain = walk.rewards[steps - 1] + mdp.discount * gain
                 return steps - 1, tree.recorded(walk.branches[steps - 1], gain), gain
@@ -187,7 +187,7 @@ class Bamcp(Searcher):
             leaf = jax.lax.while_loop(
                 lambda walk: goes_on(walk) & ((walk.node != NONE) | (walk.steps == 0)),
                 descend,
-                walk._replace(steps=Index(0), state=start, node=ROOT),
+                walk._replace(steps=Unsigned(0), state=start, node=ROOT),
             )
             tree = tree.grown(leaf.branches[leaf.steps - 1], leaf.state, goes_on(leaf))
             walk, _, gain = jax.lax.while_loop(
@@ -198,7 +198,7 @@ class Bamcp(Searcher):
             )
             return tree, walk
 
-        walk = _Walk(unseen, jnp.zeros(depth, Index), jnp.zeros(depth), Index(0), start, ROOT)
+        walk = _Walk(unseen, jnp.zeros(depth, Unsigned), jnp.zeros(depth), Unsigned(0), start, ROOT)
         empty = _Histories.empty(self.nodes, actions)
         tree, _ = jax.lax.fori_loop(0, self.simulations, simulate, (empty, walk))
         return tree.returns[:actions] / tree.tries[:actions], tree.size

@@ -19,7 +19,7 @@ from scipy.linalg import solve_triangular
 
 from grl_ppl.agents.planners.monomials import Monomials, beliefs_after, one_more
 from grl_ppl.agents.tracker import Statistics, Tracker
-from grl_ppl.arrays import Floats, Ints
+from grl_ppl.arrays import ByParameter, Floats, Ints
 
 INDEPENDENT = 1e-7
 """The least share of a monomial's square that those before it must leave unexplained."""
@@ -49,7 +49,7 @@ class Basis:
     """A polynomial with coordinates c is c · mixing · f. The first monomial is the constant."""
 
     tracker: Tracker
-    exponents: Ints
+    exponents: ByParameter[Ints]
     """(m, D)"""
     log_scale: Floats
     """(m,)"""
@@ -70,7 +70,7 @@ class Basis:
         return np.asarray(scaled @ self.mixing.T)
 
     @classmethod
-    def projecting(cls, tracker: Tracker, candidates: Ints, most: int) -> Self:
+    def projecting(cls, tracker: Tracker, candidates: ByParameter[Ints], most: int) -> Self:
         """On at most `most` of the (n, D) monomials, among which is the constant."""
         candidates = np.unique(candidates, axis=0)
         chosen, log_scale, factor = _independent(tracker, candidates, most)

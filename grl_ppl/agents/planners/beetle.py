@@ -26,7 +26,7 @@ from grl_ppl.agents.planners.policy import OfflineAgent, Policy, Saved, matching
 from grl_ppl.agents.planners.tree import Task, branching
 from grl_ppl.agents.replanning import Memory, ModelBased
 from grl_ppl.agents.tracker import Statistics, Tracker
-from grl_ppl.arrays import Array, generator
+from grl_ppl.arrays import Array, ByAction, Index, generator
 from grl_ppl.mdp.batches import optima
 from grl_ppl.options import Count, Positive
 from grl_ppl.progress import progress
@@ -47,13 +47,13 @@ class Beetle(OfflineAgent, ModelBased):
     actions: Array
     """(S, n) of each α; -1 where a state has fewer."""
 
-    def scores(self, seen: Statistics, state: Array) -> Array:
-        """(A,) the best E[α] among each action's polynomials; -inf if it has none."""
+    def scores(self, seen: Statistics, state: Index) -> ByAction:
+        """The best E[α] among each action's polynomials; -inf if it has none."""
         means = jnp.exp(self.monomials.log_means(self.tracker, seen) + self.log_scale)
         own = self.actions[state] == jnp.arange(self.tracker.mdp.shape[1])[:, None]
         return jnp.where(own, self.coefficients[state] @ means, -jnp.inf).max(1)
 
-    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Index, Memory]:
         """Follow the best α."""
         scores = self.scores(memory.seen, epoch.state)
         return best_of(scores, scores != -jnp.inf, epoch.uniform), memory

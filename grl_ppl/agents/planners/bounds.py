@@ -13,7 +13,7 @@ from itertools import islice
 import numpy as np
 
 from grl_ppl.agents.planners.hyperstates import Dynamics, HyperState, Observation
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByParameter, ByState, Floats
 from grl_ppl.mdp.bellman import backup, backward_induction, best_value
 from grl_ppl.mdp.layout import Layout
 
@@ -21,7 +21,7 @@ type Bounds = Callable[[HyperState, int], tuple[float, float]]
 """(hyper-state, steps left) -> (lower, upper)."""
 
 
-def certain(mdp: Layout, leaf: Floats, depth: int) -> Bounds:
+def certain(mdp: Layout, leaf: ByState[Floats], depth: int) -> Bounds:
     """As if every move went to the worst of its possible next states, or to the best."""
     lower, upper = [leaf], [leaf]
     for values, extreme in (lower, np.minimum), (upper, np.maximum):
@@ -32,7 +32,9 @@ def certain(mdp: Layout, leaf: Floats, depth: int) -> Bounds:
     return lambda at, left: (low[left][at.state], high[left][at.state])
 
 
-def sampled(dynamics: Dynamics, leaf: Floats, depth: int, log_theta: Floats) -> Bounds:
+def sampled(
+    dynamics: Dynamics, leaf: ByState[Floats], depth: int, log_theta: ByParameter[Floats]
+) -> Bounds:
     """The two expectations, from draws (n, D) of the root's belief, with π the mean model's.
 
     The draws are weighted by the likelihood of what a node has seen. The certain bounds count as

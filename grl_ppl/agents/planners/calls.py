@@ -13,7 +13,7 @@ from grl_ppl.agents.context import Context
 from grl_ppl.agents.planners.hyperstates import acting_state
 from grl_ppl.agents.planners.online import RootValues, Searcher
 from grl_ppl.agents.planners.policy import Policy
-from grl_ppl.arrays import Array, generator, in_float64, jax_key
+from grl_ppl.arrays import Index, Key, generator, in_float64, jax_key
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.errors import InputError
 from grl_ppl.model.caveats import caveats
@@ -73,7 +73,7 @@ def _recipe(
 
 
 @jax.jit
-def _consider(searcher: Searcher, state: Array, key: Array) -> RootValues:
+def _consider(searcher: Searcher, state: Index, key: Key) -> RootValues:
     return searcher.consider(searcher.start(key), state, key)[0]
 
 

@@ -22,7 +22,17 @@ from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm, Epoch, pick
 from grl_ppl.agents.planners.budget import SECONDS_TO_SOLVE, require_fit
 from grl_ppl.agents.planners.policy import OfflineAgent, Policy, Saved, matching
-from grl_ppl.arrays import Array, Floats, generator
+from grl_ppl.arrays import (
+    Array,
+    ByEdge,
+    ByParameter,
+    ByState,
+    Floats,
+    Index,
+    Key,
+    Scalar,
+    generator,
+)
 from grl_ppl.errors import InputError
 from grl_ppl.mdp import linear
 from grl_ppl.mdp.layout import Layout
@@ -46,8 +56,8 @@ class Automaton(NamedTuple):
     """(E, Q, Q) η. Edges that explain one transition all use the first one's."""
 
 
-def _transitions(mdp: Layout) -> Array:
-    """(E,) ascending codes of (s, a, s')."""
+def _transitions(mdp: Layout) -> ByEdge:
+    """Ascending codes of (s, a, s')."""
     return mdp.pair * mdp.shape[0] + mdp.next_state
 
 
@@ -59,8 +69,8 @@ def softmaxes(mdp: Layout, logits: Automaton) -> Automaton:
     return Automaton(choice, jax.nn.softmax(logits.update)[first])
 
 
-def value(mdp: Layout, automaton: Automaton, theta: Array) -> Array:
-    """(S,) V at node 0, under one θ."""
+def value(mdp: Layout, automaton: Automaton, theta: ByParameter) -> ByState:
+    """V at node 0, under one θ."""
     states, nodes, _ = automaton.choice.shape
     choice = jnp.where(mdp.ended[:, None, None], 0, automaton.choice)
     flow = choice[mdp.state, :, mdp.action] * mdp.probabilities(theta)[:, None]
@@ -72,7 +82,9 @@ def value(mdp: Layout, automaton: Automaton, theta: Array) -> Array:
     return linear.directly(mdp.discount * moves, leak, reward.ravel(), slow=mdp.slow)[::nodes]
 
 
-def mean_value(logits: Automaton, mdp: Layout, start: Array, thetas: Array) -> tuple[Array, Array]:
+def mean_value(
+    logits: Automaton, mdp: Layout, start: ByState, thetas: ByParameter
+) -> tuple[Scalar, Array]:
     """The objective, and the value under each θ of (n, D)."""
     values = jax.vmap(partial(value, mdp, softmaxes(mdp, logits)))(thetas) @ start
     return values.mean(), values
@@ -120,8 +132,8 @@ def _solve(context: Context, nodes: int, iterations: int, samples: int, starts: 
 
 
 class _Memory(NamedTuple):
-    node: Array
-    u: Array
+    node: Index
+    u: Scalar
     """A uniform random number, for the next change of node."""
 
 
@@ -133,11 +145,11 @@ class Controller(OfflineAgent):
 
     lockstep = True
 
-    def start(self, key: Array) -> _Memory:
+    def start(self, key: Key) -> _Memory:
         """In node 0."""
         return _Memory(jnp.array(0, int), jax.random.uniform(key))
 
-    def act(self, memory: _Memory, epoch: Epoch) -> tuple[Array, _Memory]:
+    def act(self, memory: _Memory, epoch: Epoch) -> tuple[Index, _Memory]:
         """Draw from π."""
         node = jnp.where(epoch.first, 0, memory.node)
         action = pick(self.automaton.choice[epoch.state, node], epoch.uniform)

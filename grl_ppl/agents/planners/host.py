@@ -12,7 +12,7 @@ from grl_ppl.agents.planners.hyperstates import Dynamics, HyperState
 from grl_ppl.agents.planners.online import RootValues, Searcher
 from grl_ppl.agents.planners.tree import Task, Tree
 from grl_ppl.agents.replanning import Memory
-from grl_ppl.arrays import STATIC, Array, Floats
+from grl_ppl.arrays import STATIC, Array, ByState, Floats, Index, Key
 
 
 def call_back(function: Callable[..., Floats], size: int, *arguments: Any) -> Array:
@@ -46,11 +46,13 @@ class HostSearcher(Searcher):
     acts_on: Literal["value", "lower", "upper"] = field(default="value", metadata=STATIC)
     """`value` if the tree's lower and upper values are one estimate."""
 
-    def search(self, memory: Memory, state: Array, key: Array) -> RootValues:
+    def search(self, memory: Memory, state: Index, key: Key) -> RootValues:
         """Grow a tree from the present posterior, and read the values of its root."""
         grow, actions = self.grow, self.tracker.mdp.shape[1]
 
-        def on_host(belief: Any, state: Array, leaf: Floats, seed: Array, budget: Any) -> Floats:
+        def on_host(
+            belief: Any, state: Array, leaf: ByState[Floats], seed: Array, budget: Any
+        ) -> Floats:
             if not np.isfinite(leaf).all():  # Too large to compute, so every action ties.
                 return np.append(np.full(2 * actions, np.nan), 0)
             task = Task(Dynamics(*belief), HyperState(int(state)), leaf, int(seed))

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grl_ppl.arrays import Floats, Ints
+from grl_ppl.arrays import ByParameter, Floats, Ints
 from grl_ppl.mdp.layout import KNOWN, Layout
 from grl_ppl.model.priors.mixture import Mixture, log_joint
 from grl_ppl.model.problem import Problem
@@ -151,8 +151,8 @@ class Dynamics:
             seen = tuple(each for each in at.seen if self._group[each[0]] == group)
             yield self._block[seen[0][0]], seen
 
-    def mean_model(self, at: HyperState) -> Floats:
-        """(D,) E[θ | all that was seen]."""
+    def mean_model(self, at: HyperState) -> ByParameter[Floats]:
+        """E[θ | all that was seen]."""
         mean = self.mixture.mean().copy()
         for _, seen in self._grouped(at):
             for row in set(self._row[list(self.linked(seen[0][0]))]):

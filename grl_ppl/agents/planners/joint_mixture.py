@@ -17,7 +17,7 @@ from grl_ppl.agents.context import Context
 from grl_ppl.agents.interface import Algorithm, Epoch, pick
 from grl_ppl.agents.replanning import Memory, ModelBased
 from grl_ppl.agents.tracker import Tracker
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import Array, Index
 from grl_ppl.beliefs.fitting.fit import fit
 from grl_ppl.beliefs.joint import JointBelief, as_policies, choice_rows
 from grl_ppl.errors import InputError
@@ -32,7 +32,7 @@ class JointMixture(ModelBased):
 
     lockstep = True
 
-    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Index, Memory]:
         """Draw from the mean policy."""
         chances = jnp.exp(memory.seen.log_weight[:, 0]) @ self.policies[epoch.state]
         return pick(chances, epoch.uniform), memory

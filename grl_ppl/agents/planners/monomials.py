@@ -13,7 +13,7 @@ import numpy as np
 
 from grl_ppl.agents.planners.budget import padded
 from grl_ppl.agents.tracker import Statistics, Tracker
-from grl_ppl.arrays import Array, Floats, Ints, namespace
+from grl_ppl.arrays import Array, ByParameter, Floats, Ints, namespace
 
 
 class _Factors(NamedTuple):
@@ -51,7 +51,7 @@ class Monomials(NamedTuple):
     """(terms, m) which make up each monomial."""
 
     @classmethod
-    def of(cls, tracker: Tracker, exponents: Ints) -> Self:
+    def of(cls, tracker: Tracker, exponents: ByParameter[Ints]) -> Self:
         """The monomials with these exponents (m, D)."""
         rows, blocks = tracker.mixture.rows, tracker.mixture.blocks
         block_of = np.zeros_like(rows.index) if tracker.single else blocks.index[rows.index]
@@ -76,7 +76,7 @@ class Monomials(NamedTuple):
         return (top + xp.log(xp.exp(logs - top[..., None, :]).sum(-2))) @ self.terms
 
 
-def beliefs_after(tracker: Tracker, counts: Ints) -> tuple[Statistics, Floats]:
+def beliefs_after(tracker: Tracker, counts: ByParameter[Ints]) -> tuple[Statistics, Floats]:
     """The beliefs after each of (P, D) counts n, and (P,) log E[θ^n] before them."""
     log_weight, log_evidence = tracker.mixture.reweighted(added := counts * 1.0)
     return Statistics(added, tracker.mixture.rows.sum(added), log_weight), log_evidence

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from grl_ppl.agents.interface import Epoch, best_of
 from grl_ppl.agents.replanning import Memory, ModelBased
-from grl_ppl.arrays import STATIC, Array
+from grl_ppl.arrays import STATIC, ByAction, Index, Key, Scalar
 from grl_ppl.mdp.bellman import Optimum, best_value, first_guess, solve
 from grl_ppl.mdp.step import Step
 
@@ -21,12 +21,12 @@ LEARNING_RATE = 0.2
 class RootValues(NamedTuple):
     """What one search found about the root's actions."""
 
-    q: Array
-    """(A,) the estimate by which the method acts; NaN for an action that it did not try."""
-    lower: Array
-    upper: Array
-    """(A,) bounds, from the methods that keep them; NaN from the others."""
-    nodes: Array
+    q: ByAction
+    """The estimate by which the method acts; NaN for an action that it did not try."""
+    lower: ByAction
+    upper: ByAction
+    """Bounds, from the methods that keep them; NaN from the others."""
+    nodes: Scalar
 
 
 class Searcher(ModelBased):
@@ -35,22 +35,22 @@ class Searcher(ModelBased):
     heuristic: Heuristic = field(metadata=STATIC)
 
     @abstractmethod
-    def search(self, memory: Memory, state: Array, key: Array) -> RootValues:
+    def search(self, memory: Memory, state: Index, key: Key) -> RootValues:
         """Score the actions of one state."""
 
-    def first_kept(self, key: Array) -> Optimum:
+    def first_kept(self, key: Key) -> Optimum:
         """A table of zeros."""
         guess = first_guess(self.tracker.mdp)
         return guess._replace(value=0 * guess.value)
 
-    def consider(self, memory: Memory, state: Array, key: Array) -> tuple[RootValues, Memory]:
+    def consider(self, memory: Memory, state: Index, key: Key) -> tuple[RootValues, Memory]:
         """Bring the heuristic up to date, and search."""
         if self.heuristic == "mean":
             model = self.tracker.model(self.tracker.mean(memory.seen))
             memory = memory._replace(kept=solve(self.tracker.mdp, model, memory.kept))
         return self.search(memory, state, key), memory
 
-    def act(self, memory: Memory, epoch: Epoch) -> tuple[Array, Memory]:
+    def act(self, memory: Memory, epoch: Epoch) -> tuple[Index, Memory]:
         """An action that scores best."""
         found, memory = self.consider(memory, epoch.state, epoch.key)
         available, tried = self.tracker.mdp.available[epoch.state], ~jnp.isnan(found.q)

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import xla_metadata_call
 
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import Array, Index, Scalar
 
-Index = np.uint32
+Unsigned = np.uint32
 """Unsigned, so that no time is spent on wrapping negative indices around."""
 
 
@@ -45,12 +45,12 @@ def uniform(seed: Array, position: Array) -> Array:
     return ((bits ^ (bits >> 31)) >> 11).astype(jnp.int64) * 2.0**-53
 
 
-def bisect(below: Array, first: Array, last: Array, x: Array, width: int) -> Array:
+def bisect(below: Array, first: Index, last: Index, x: Scalar, width: int) -> Index:
     """The first index from `first` to `last` at which `below` exceeds x, among at most `width`."""
     levels = (width - 1).bit_length()
 
-    def halve(level: Array, first: Array) -> Array:
-        probe = jnp.minimum(first + (Index(2**levels - 1) >> level.astype(Index)), last)
+    def halve(level: Index, first: Index) -> Index:
+        probe = jnp.minimum(first + (Unsigned(2**levels - 1) >> level.astype(Unsigned)), last)
         return jnp.where(below[probe] <= x, probe + 1, first)
 
     # Unrolled, each level would compute those before it again, several times over.

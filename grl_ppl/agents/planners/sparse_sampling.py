@@ -20,7 +20,7 @@ from grl_ppl.agents.planners.host import HostSearcher
 from grl_ppl.agents.planners.hyperstates import HyperState
 from grl_ppl.agents.planners.online import Heuristic
 from grl_ppl.agents.planners.tree import NUMBERS_A_BRANCH, Task, Tree
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByParameter, Floats
 from grl_ppl.mdp.bellman import backward_induction
 from grl_ppl.options import Count, Positive
 
@@ -29,7 +29,7 @@ def grow(task: Task, descents: int, depth: int) -> Tree:
     """The weights of its branches count the descents."""
     dynamics, mdp, rng = task.dynamics, task.dynamics.mdp, np.random.default_rng(task.seed)
 
-    def q(theta: Floats, state: int, left: int) -> Floats:
+    def q(theta: ByParameter[Floats], state: int, left: int) -> Floats:
         *_, last = islice(backward_induction(mdp, mdp.probabilities(theta), task.leaf), left)
         return np.asarray(np.where(mdp.available[state], last[state], -np.inf))
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from grl_ppl.agents.planners.bounds import Bounds
 from grl_ppl.agents.planners.hyperstates import Dynamics, HyperState, Move
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByState, Floats
 from grl_ppl.mdp.layout import Layout
 
 NUMBERS_A_BRANCH = 90
@@ -37,8 +37,8 @@ class Task(NamedTuple):
 
     dynamics: Dynamics
     root: HyperState
-    leaf: Floats
-    """(S,) the value where the search ends."""
+    leaf: ByState[Floats]
+    """The value where the search ends."""
     seed: int = 0
 
 

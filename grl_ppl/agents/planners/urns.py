@@ -17,9 +17,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from grl_ppl.agents.planners.scalar import Index, bisect, once, put, uniform
+from grl_ppl.agents.planners.scalar import Unsigned, bisect, once, put, uniform
 from grl_ppl.agents.tracker import Statistics, Tracker
-from grl_ppl.arrays import STATIC, Array
+from grl_ppl.arrays import STATIC, Array, ByEdge, Index, Scalar
 from grl_ppl.mdp.layout import KNOWN, Layout
 
 CERTAIN = 2.0**80
@@ -35,7 +35,7 @@ class Revealed(NamedTuple):
     """(S · A,) simulation i counts from i · depth, so that nothing has to be cleared for it."""
 
 
-type Move = Callable[[Revealed, Array, Array, Array], tuple[Revealed, Array, Array]]
+type Move = Callable[[Revealed, Index, Index, Scalar], tuple[Revealed, Scalar, Index]]
 """(revealed, simulation, pair, a uniform number) -> (revealed, reward, next state)."""
 
 
@@ -51,8 +51,8 @@ class Urns:
     """(S · A,) the ends of its outcomes."""
     block: Array
     """(S · A,)"""
-    edge: Array
-    """(E,) each pair's edges, in the order of their outcomes."""
+    edge: ByEdge
+    """Each pair's edges, in the order of their outcomes."""
     prior: Array
     """(K, outcomes + width) running sums of α within each urn, before anything is seen."""
     width: int = field(metadata=STATIC)
@@ -71,13 +71,15 @@ class Urns:
         weights = np.hstack([alpha, np.tile(CERTAIN * mdp.known[known], (len(alpha), 1))])
         prior = np.hstack([part.cumsum(1) for part in np.split(weights, starts, axis=1)])
         block = mixture.blocks.index[tracker.pair_row.ravel()]
-        urn, first, last, block, edge = (a.astype(Index) for a in (urn, first, last, block, edge))
+        urn, first, last, block, edge = (
+            a.astype(Unsigned) for a in (urn, first, last, block, edge)
+        )
         prior = np.pad(prior, [(0, 0), (0, tracker.width)])
         return cls(urn, first, last, block, edge, prior, tracker.width)
 
-    def refilled(self, below: Array, tracker: Tracker, seen: Statistics, pair: Array) -> Array:
+    def refilled(self, below: Array, tracker: Tracker, seen: Statistics, pair: Index) -> Array:
         """The running sums `below`, with one pair's urn brought up to date."""
-        first, place = self.first[pair], jnp.arange(self.width, dtype=Index)
+        first, place = self.first[pair], jnp.arange(self.width, dtype=Unsigned)
         changed = (first + place <= self.last[pair]) & (tracker.pair_row.ravel()[pair] != KNOWN)
         prior, old = (
             jax.lax.dynamic_slice_in_dim(a, first, self.width, 1) for a in (self.prior, below)
@@ -91,12 +93,12 @@ class Urns:
         """For simulations 0, 1, 2 …, which run in turn and take at most `depth` steps each."""
         (components, blocks), pairs = log_weight.shape, len(self.urn)
         shares = jax.nn.softmax(log_weight, 0).cumsum(0).T.ravel()
-        flat, first_edge = below.ravel(), mdp.first_edge.astype(Index)
+        flat, first_edge = below.ravel(), mdp.first_edge.astype(Unsigned)
         results = jnp.stack([mdp.reward[self.edge], mdp.next_state[self.edge]], 1)
 
         def move(
-            revealed: Revealed, simulation: Array, pair: Array, u: Array
-        ) -> tuple[Revealed, Array, Array]:
+            revealed: Revealed, simulation: Index, pair: Index, u: Scalar
+        ) -> tuple[Revealed, Scalar, Index]:
             urn, first, last = self.urn[pair], self.first[pair], self.last[pair]
             if components > 1:
                 block = self.block[pair]
@@ -107,11 +109,11 @@ class Urns:
             x = once(u * (m + flat[last]))
             fresh = bisect(flat, first, last, x - m, self.width) - first
             # The fresh draw waits in slot m, behind the earlier outcomes, and x picks a slot.
-            slot, picked = (urn * depth + i.astype(Index) for i in (m, jnp.minimum(x, m)))
+            slot, picked = (urn * depth + i.astype(Unsigned) for i in (m, jnp.minimum(x, m)))
             outcomes = put(revealed.outcomes, slot, fresh)
             outcomes = put(outcomes, slot, once(outcomes[picked]))
             reward, reached = once(results[first_edge[pair] + once(outcomes[slot])])
             uses = put(revealed.uses, urn, simulation * depth + m + 1)
-            return Revealed(outcomes, uses), reward, reached.astype(Index)
+            return Revealed(outcomes, uses), reward, reached.astype(Unsigned)
 
-        return move, Revealed(jnp.zeros(pairs * depth, Index), jnp.zeros(pairs, int))
+        return move, Revealed(jnp.zeros(pairs * depth, Unsigned), jnp.zeros(pairs, int))

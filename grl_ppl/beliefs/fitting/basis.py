@@ -9,13 +9,13 @@ first is fitted to the target itself, and each later one to what is left, shifte
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByParameter, Floats
 from grl_ppl.beliefs.fitting.points import Points
 
 MOST_FUNCTIONS = 32
 
 
-def basis_functions(points: Points, log_targets: Floats, threshold: float) -> Floats:
+def basis_functions(points: Points, log_targets: Floats, threshold: float) -> ByParameter[Floats]:
     """(I, D) the concentrations n + 1 of monomials fitted to all of `log_targets` (T, K) at once.
 
     It stops once a monomial lowers the Euclidean norm of the residual by less than `threshold`.

@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import eigh
 
-from grl_ppl.arrays import Floats, Ints
+from grl_ppl.arrays import ByParameter, Floats, Ints
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.model.priors import dirichlet
 from grl_ppl.model.priors.mixture import Mixture
@@ -41,12 +41,12 @@ class _Block:
     """One block's mixture. Component 0 is the anchor. `logs` is always draws of log θ, (n, D)."""
 
     rows: Groups
-    alpha: Floats
+    alpha: ByParameter[Floats]
     weight: Floats
-    limits: tuple[Floats, Floats]
-    """(D,) the least and the most E[log θ] of a component."""
+    limits: tuple[ByParameter[Floats], ByParameter[Floats]]
+    """The least and the most E[log θ] of a component."""
 
-    def expect(self, logs: Floats) -> tuple[Floats, Floats]:
+    def expect(self, logs: ByParameter[Floats]) -> tuple[Floats, Floats]:
         """The share (K, n) of each draw that each component explains, and log densities (n,)."""
         share = self.alpha @ logs.T
         share += (np.log(self.weight) - dirichlet.log_beta(self.rows, self.alpha).sum(1))[:, None]
@@ -56,7 +56,9 @@ class _Block:
         share /= total
         return share, top + np.log(total)
 
-    def maximise(self, logs: Floats, share: Floats, centre: Floats, *, afresh: bool) -> Self:
+    def maximise(
+        self, logs: ByParameter[Floats], share: Floats, centre: ByParameter[Floats], *, afresh: bool
+    ) -> Self:
         """Refit all but the anchor to their shares. `centre` is the mean of `logs`."""
         size = share.sum(1) + IMAGINARY_DRAWS
         means = (share[1:] @ logs + IMAGINARY_DRAWS * centre) / size[1:, None]
@@ -69,7 +71,7 @@ class _Block:
         weight = np.append(anchor, (1 - anchor) * size[1:] / size[1:].sum())
         return replace(self, alpha=np.vstack([self.alpha[:1], free]), weight=weight)
 
-    def converge(self, logs: Floats, share: Floats) -> Self:
+    def converge(self, logs: ByParameter[Floats], share: Floats) -> Self:
         """Run EM from an assignment of the draws."""
         centre, previous = logs.mean(0), -np.inf
         block = self.maximise(logs, share, centre, afresh=True)
@@ -80,7 +82,7 @@ class _Block:
             block, previous = block.maximise(logs, share, centre, afresh=False), density.mean()
         return block
 
-    def split(self, logs: Floats) -> Floats:
+    def split(self, logs: ByParameter[Floats]) -> Floats:
         """Shares with each component cut in two, across the direction that it explains worst.
 
         What the anchor explains beyond its least weight goes to a new component.
@@ -103,7 +105,9 @@ class _Block:
         return np.array(halves)
 
 
-def _limits(anchor: Mixture, logs: Floats) -> tuple[Floats, Floats]:
+def _limits(
+    anchor: Mixture, logs: ByParameter[Floats]
+) -> tuple[ByParameter[Floats], ByParameter[Floats]]:
     rows, alpha = anchor.rows, anchor.concentration[0]
     expected = dirichlet.expected_logs(rows, alpha)
     held = dirichlet.unresolved(rows, alpha, np.exp(logs).mean(0), len(logs))
@@ -111,7 +115,7 @@ def _limits(anchor: Mixture, logs: Floats) -> tuple[Floats, Floats]:
     return np.where(held, expected, -np.inf), np.where(held, expected, most)
 
 
-def _fit_block(anchor: Mixture, logs: Floats) -> _Block:
+def _fit_block(anchor: Mixture, logs: ByParameter[Floats]) -> _Block:
     """The last quarter of the draws, which is one chain of four, chooses the size."""
     train, held_out = np.split(logs, [3 * len(logs) // 4])
     best = block = _Block(anchor.rows, anchor.concentration, np.ones(1), _limits(anchor, logs))
@@ -128,7 +132,7 @@ def _fit_block(anchor: Mixture, logs: Floats) -> _Block:
     return best if len(best.weight) == 1 else best.converge(logs, best.expect(logs)[0])
 
 
-def fit_em(anchor: Mixture, logs: Floats) -> Mixture:
+def fit_em(anchor: Mixture, logs: ByParameter[Floats]) -> Mixture:
     """Fit each block of `anchor`, a single Dirichlet, to draws of log θ (n, D)."""
     with progress("Fitting the mixture", anchor.blocks.count) as advance:
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import rankdata
 
-from grl_ppl.arrays import Floats, Ints
+from grl_ppl.arrays import ByParameter, Floats, Ints
 from grl_ppl.beliefs.fitting.basis import basis_functions
 from grl_ppl.beliefs.fitting.minimax import both_ways, minimax
 from grl_ppl.beliefs.fitting.points import Grid
@@ -51,7 +51,9 @@ def weigh(grid: Grid, of_theta: Floats, of_pi: Floats) -> tuple[Floats, float]:
         g, h = np.vstack([g, rows.reshape(len(rows), -1)]), np.append(h, np.zeros(len(rows)))
 
 
-def construct_joint(grid: Grid, threshold: float) -> tuple[Floats, Floats, Floats, float]:
+def construct_joint(
+    grid: Grid, threshold: float
+) -> tuple[ByParameter[Floats], Floats, Floats, float]:
     """The concentrations α (I, D) and m (J, P), the log weights (I, J), and ε."""
     theta, pi = grid.theta, grid.pi
     alpha, m = (basis_functions(side, side.log_prior[None], threshold) for side in (theta, pi))

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp, softmax
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByParameter, Floats
 from grl_ppl.beliefs.fitting.basis import basis_functions
 from grl_ppl.beliefs.fitting.minimax import both_ways, minimax
 from grl_ppl.beliefs.fitting.points import Grid, Points
@@ -97,7 +97,7 @@ class Weighed(NamedTuple):
     """The Euclidean distance in log space, which the first basis function minimises."""
 
 
-def weigh(theta: Points, alpha: Floats, log_targets: Floats) -> Weighed:
+def weigh(theta: Points, alpha: ByParameter[Floats], log_targets: Floats) -> Weighed:
     """The mixture of the basis functions α (I, D) with the least ε against `log_targets` (T, K)."""
     values = np.tile(theta.log_shares(alpha), (len(log_targets), 1))
     weight, epsilon = minimax(*both_ways(np.exp(values), np.exp(log_targets).ravel()))
@@ -109,7 +109,9 @@ def weigh(theta: Points, alpha: Floats, log_targets: Floats) -> Weighed:
     return Weighed(mixture, epsilon, float(np.linalg.norm(gap - gap.mean())))
 
 
-def grow(theta: Points, alpha: Floats, log_targets: Floats, threshold: float) -> Weighed:
+def grow(
+    theta: Points, alpha: ByParameter[Floats], log_targets: Floats, threshold: float
+) -> Weighed:
     """Add basis functions for as long as the weighted mixture's residual falls by `threshold`.
 
     ε is decided at the one or two θ where p peaks. To gain a little there, the linear programme

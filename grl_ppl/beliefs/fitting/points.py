@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.special import log_softmax, logsumexp
 
-from grl_ppl.arrays import Floats
+from grl_ppl.arrays import ByParameter, Floats
 from grl_ppl.beliefs.joint import as_policies, choice_rows, choices
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.groups import Groups
@@ -31,13 +31,15 @@ class Points:
     """K uniform draws of θ, or of π, and the Dirichlet prior over it."""
 
     rows: Groups
-    prior: Floats
-    """(D,) concentrations."""
-    logs: Floats
+    prior: ByParameter[Floats]
+    """Concentrations."""
+    logs: ByParameter[Floats]
     """(K, D) the logs of the points."""
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, rows: Groups, prior: Floats, count: int) -> Self:
+    def draw(
+        cls, rng: np.random.Generator, rows: Groups, prior: ByParameter[Floats], count: int
+    ) -> Self:
         """Draw the points uniformly, wherever the prior's mass may be."""
         return cls(rows, prior, dirichlet.log_draws(rng, rows, np.ones((count, len(prior)))))
 
@@ -46,11 +48,11 @@ class Points:
         """(K,) log P̄, normalised over the points."""
         return np.asarray(log_softmax(self.logs @ (self.prior - 1)))
 
-    def log_shares(self, alpha: Floats) -> Floats:
+    def log_shares(self, alpha: ByParameter[Floats]) -> Floats:
         """(K, I) the log of each Dirichlet of α (I, D), normalised over the points."""
         return np.asarray(log_softmax(self.logs @ (alpha - 1).T, axis=0))
 
-    def log_mass(self, alpha: Floats) -> Floats:
+    def log_mass(self, alpha: ByParameter[Floats]) -> Floats:
         """(I,) the log of the integral of each Dirichlet, once it is normalised in that way."""
         log_sum = logsumexp(self.logs @ (alpha - 1).T, axis=0)
         return np.asarray(dirichlet.log_beta(self.rows, alpha).sum(1) - log_sum)

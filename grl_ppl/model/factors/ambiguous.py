@@ -9,7 +9,7 @@ from typing import Self
 import jax
 import numpy as np
 
-from grl_ppl.arrays import Array, namespace
+from grl_ppl.arrays import Array, ByTerm, namespace
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.factor import Factor, Reads
 from grl_ppl.model.factors.transitions import with_moves
@@ -27,7 +27,7 @@ class Ambiguous(Factor):
 
     sets: Array
     """(G, n) over the last n entries of θ, which are the shared rows'."""
-    seen: Array
+    seen: ByTerm
     """(G,)"""
 
     @classmethod
@@ -45,7 +45,7 @@ class Ambiguous(Factor):
         """Its counts."""
         return replace(self, seen=log.by_set)
 
-    def log_terms(self, world: World) -> Array:
+    def log_terms(self, world: World) -> ByTerm:
         """(..., G)."""
         logs = world.log_theta[..., None, -self.sets.shape[1] :]
         within = namespace(logs, self.sets).where(self.sets, logs, -np.inf)

@@ -16,7 +16,17 @@ import numpy as np
 import numpyro
 from scipy.special import gammaln, logsumexp
 
-from grl_ppl.arrays import STATIC, Array, Floats, generator
+from grl_ppl.arrays import (
+    STATIC,
+    Array,
+    ByPair,
+    ByParameter,
+    ByState,
+    ByTerm,
+    Floats,
+    Scalar,
+    generator,
+)
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.batches import in_batches
 from grl_ppl.mdp.bellman import optimum
@@ -49,11 +59,11 @@ class Boltzmann(Factor):
     name, takes_batches = "coupling", False
 
     mdp: Layout
-    start: Array
-    temperature: Array
-    policies: Array
+    start: ByState
+    temperature: Scalar
+    policies: ByPair
     """(M, S, A) the quadrature rule."""
-    log_cell: Array
+    log_cell: Scalar
     """The log of the volume of all policies, less log M."""
     loss: Loss = field(metadata=STATIC)
     pi_prior: DirichletMixture | None = None
@@ -90,8 +100,8 @@ class Boltzmann(Factor):
                 return coupling
         raise coupling._inaccurate(float(error))
 
-    def sites(self) -> dict[str, Array]:
-        """π (S, A)."""
+    def sites(self) -> dict[str, ByPair]:
+        """π."""
         return {"pi": numpyro.sample("pi", self.pi_prior)}
 
     def with_drawn_sites(self, worlds: World, rng: np.random.Generator) -> World:
@@ -107,11 +117,11 @@ class Boltzmann(Factor):
         logs = np.log(np.maximum(worlds.sites["pi"][:, self.mdp.available], 1e-300))
         return self.pi_prior.mixture.log_densities(logs).sum(1)
 
-    def log_terms(self, world: World) -> Array:
+    def log_terms(self, world: World) -> ByTerm:
         """(1,) log P(π | θ)."""
         return self.log_conditional(world.theta, world.sites["pi"])[None]
 
-    def log_terms_on_host(self, worlds: World) -> Floats:
+    def log_terms_on_host(self, worlds: World) -> ByTerm[Floats]:
         """In batches that leave room for the rule's policies."""
         return np.asarray(
             in_each_world(type(self).log_terms, self, worlds, numbers=len(self.policies))
@@ -138,19 +148,19 @@ class Boltzmann(Factor):
         if not (error := float(np.std(self._log_normalisers(thetas) - reference))) <= MOST_ERROR:
             raise self._inaccurate(error)
 
-    def losses(self, theta: Array, policies: Array) -> Array:
+    def losses(self, theta: ByParameter, policies: ByPair) -> Array:
         """(n,) L(θ, π) for each policy of (n, S, A)."""
         best = optimum(self.mdp, theta).value
         arguments = self.loss, self.mdp, self.start, theta, best
         return jax.vmap(lambda policy: policy_loss(*arguments, policy))(policies)
 
-    def log_conditional(self, theta: Array, pi: Array) -> Array:
-        """Log P(π | θ), for π (S, A)."""
+    def log_conditional(self, theta: ByParameter, pi: ByPair) -> Scalar:
+        """Log P(π | θ)."""
         policies = jax.numpy.concatenate([pi[None], self.policies])
         logits = -self.losses(theta, policies) / self.temperature
         return logits[0] - jax.nn.logsumexp(logits[1:]) - self.log_cell
 
-    def rule_losses(self, thetas: Floats) -> Floats:
+    def rule_losses(self, thetas: ByParameter[Floats]) -> Floats:
         """(n, M) the loss of each of the rule's policies under each θ of (n, D), on the host."""
         losses: Floats = in_batches(
             lambda batch: _rule_losses(self, batch),
@@ -168,7 +178,7 @@ class Boltzmann(Factor):
         log_volume = -gammaln(np.maximum(available.sum(1), 1)).sum()
         return replace(self, policies=policies, log_cell=log_volume - np.log(size))
 
-    def _log_normalisers(self, thetas: Floats) -> Floats:
+    def _log_normalisers(self, thetas: ByParameter[Floats]) -> Floats:
         logits = -self.rule_losses(thetas) / self.temperature
         return np.asarray(logsumexp(logits, axis=1) + self.log_cell)
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import jax
 import numpy as np
 
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import ByTerm
 from grl_ppl.model.claims import Claims, Judged, action_in, number_of
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.factor import Reads
@@ -30,10 +30,10 @@ class Comparisons(Claims):
     keys: ClassVar[dict[str, Any]] = {"state": Label, "better": Label, "than": Label}
     forms: ClassVar[list[tuple[str, ...]]] = [("state", "better", "than")]
 
-    state: Array
-    better: Array
-    worse: Array
-    temperature: Array
+    state: ByTerm
+    better: ByTerm
+    worse: ByTerm
+    temperature: ByTerm
 
     @classmethod
     def read(cls, problem: Problem, place: Place, content: Mapping[str, Any]) -> Statement:
@@ -88,13 +88,13 @@ class Comparisons(Claims):
             cls.factors_of(found), state, better, worse, state_temperatures(log.problem)[state]
         )
 
-    def size(self, world: World) -> Array:
+    def size(self, world: World) -> ByTerm:
         """The lead of the action that is said to be better."""
         q = world.optimum.q
         return q[..., self.state, self.better] - q[..., self.state, self.worse]
 
-    def holds(self, world: World) -> Array:
-        """(..., n)."""
+    def holds(self, world: World) -> ByTerm:
+        """Softly, by the temperature."""
         lead = self.size(world) / self.temperature
         return special_functions(lead).expit(lead)
 

@@ -10,7 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
 
-from grl_ppl.arrays import STATIC, Array, Floats, detached, generator, in_float64, jax_key
+from grl_ppl.arrays import (
+    STATIC,
+    Array,
+    ByTerm,
+    Floats,
+    Index,
+    Key,
+    detached,
+    generator,
+    in_float64,
+    jax_key,
+)
 from grl_ppl.errors import InputError, listing
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.factor import Factor, Reads
@@ -41,14 +52,14 @@ class OwnFactors(Factor):
         """The problem's."""
         return cls(log.problem.knowledge[cls.name])
 
-    def log_terms(self, world: World) -> Array:
-        """(..., terms) what each returns, summed. In one world, NumPyro sees their sites."""
+    def log_terms(self, world: World) -> ByTerm:
+        """What each returns, summed. In one world, NumPyro sees their sites."""
         if world.batch:
             return world.each(self._in_a_batch)
         returned = [code(world) for code in self.codes]
         return jnp.stack([jnp.sum(jnp.asarray(0 if r is None else r, float)) for r in returned])
 
-    def _in_a_batch(self, world: World) -> Array:
+    def _in_a_batch(self, world: World) -> ByTerm:
         """A site that NumPyro saw from inside `vmap` would be shared by all the worlds."""
         for code in self.codes:
             if lacking := [name for name in code.sites if name not in world.sites]:
@@ -58,7 +69,7 @@ class OwnFactors(Factor):
                 )
         return self.replayed(world, jax.random.key(0))[0]
 
-    def replayed(self, world: World, key: Array) -> tuple[Array, dict[str, Array]]:
+    def replayed(self, world: World, key: Key) -> tuple[ByTerm, dict[str, Array]]:
         """Outside any model: the terms with those of observed sites, and the sites' values."""
         with handlers.block(), handlers.trace() as trace:
             terms = handlers.substitute(handlers.seed(self.log_terms, key), world.sites)(world)
@@ -66,7 +77,7 @@ class OwnFactors(Factor):
         total = sum((log_probability(site) for site in observed), 0.0)
         return jnp.append(terms, total), recorded(trace)
 
-    def log_terms_on_host(self, worlds: World) -> Floats:
+    def log_terms_on_host(self, worlds: World) -> ByTerm[Floats]:
         """For worlds that have every site."""
         keys = np.zeros((int(np.prod(worlds.batch)), 2), np.uint32)
         terms = in_each_world(OwnFactors.replayed, self, worlds, keys)[0]
@@ -115,7 +126,7 @@ def _require_terms(name: str, returned: Any, trace: Mapping[str, Any]) -> None:
         )
 
 
-def _in_fixed_world(problem: Problem, code: Code, index: Array) -> Array:
+def _in_fixed_world(problem: Problem, code: Code, index: Index) -> ByTerm:
     sites = OwnPrior.of(problem).sample()[1] if problem.own_prior else {}
     if (rewards := problem.unknown_rewards) and "reward" not in sites:
         sites["reward"] = rewards.mean + rewards.std * scattered("", index, rewards.mean.shape) / 4

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 
-from grl_ppl.arrays import Array, Floats, Ints, namespace
+from grl_ppl.arrays import Array, ByTerm, Floats, Ints, namespace
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.model.counts import Counts
@@ -68,7 +68,7 @@ class LoggedRewards(Factor):
         coins = (_coins(family) for family in posterior.families if isinstance(family, Bernoulli))
         return replace(self, posterior=posterior, coins=next(coins, None))
 
-    def log_terms(self, world: World) -> Array:
+    def log_terms(self, world: World) -> ByTerm:
         """(..., K) the Gaussian likelihood under the user's prior; otherwise nothing is left."""
         rho = world.sites["reward"]
         if self.tally is None:

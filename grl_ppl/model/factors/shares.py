@@ -10,7 +10,7 @@ from pydantic import Field
 from scipy.optimize import linprog
 from scipy.special import betainc, expit, logit
 
-from grl_ppl.arrays import Array, Floats, namespace
+from grl_ppl.arrays import Array, ByParameter, ByTerm, Floats, namespace
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.claims import Claims, Judged, action_in, number_of
@@ -59,10 +59,10 @@ class Shares(Claims):
     """Of θ."""
     sides: Groups
     """Of the entries: 2i for the outcomes of statement i, and 2i + 1 for those against."""
-    low: Array
-    high: Array
-    edge: Array
-    row: Array
+    low: ByTerm
+    high: ByTerm
+    edge: ByTerm
+    row: ByTerm
 
     @classmethod
     def read(cls, problem: Problem, place: Place, content: Mapping[str, Any]) -> Statement:
@@ -124,22 +124,22 @@ class Shares(Claims):
         row = problem.rows.index[[side[0] for side in sides[::2]]]
         return cls(cls.factors_of(found), np.concatenate(sides), groups, low, high, edge, row)
 
-    def log_odds(self, log_theta: Array) -> Array:
-        """(..., D) -> (..., n)."""
+    def log_odds(self, log_theta: ByParameter) -> ByTerm:
+        """Of each statement's share."""
         logs, sides = log_theta[..., self.entries], self.sides
         xp, top = namespace(logs), sides.max(logs)
         totals = top + xp.log(sides.sum(xp.exp(logs - sides.spread(top))))
         return totals[..., ::2] - totals[..., 1::2]
 
-    def size(self, world: World) -> Array:
+    def size(self, world: World) -> ByTerm:
         """The share."""
         return expit(self.log_odds(world.log_theta))
 
-    def holds(self, world: World) -> Array:
-        """(..., n)."""
+    def holds(self, world: World) -> ByTerm:
+        """Softly, at the bounds."""
         return self.inside(world.log_theta)
 
-    def inside(self, log_theta: Array) -> Array:
+    def inside(self, log_theta: ByParameter) -> ByTerm:
         """The same from log θ alone."""
         odds = self.log_odds(log_theta)
         sigmoid = special_functions(odds).expit
@@ -151,13 +151,13 @@ class Shares(Claims):
         mean = self.holds(worlds).mean(0) if own else self.mean_holds(conjugate(log).mixture)
         return Judged(((odds > self.low) & (odds < self.high)).mean(0), self.log_factors(mean))
 
-    def betas(self, mixture: Mixture) -> tuple[Floats, Floats]:
+    def betas(self, mixture: Mixture) -> tuple[ByTerm[Floats], ByTerm[Floats]]:
         """(K, n) a and b. In each component, a statement's share is Beta(a, b)."""
         sums = self.sides.sum(mixture.concentration[:, self.entries])
         return sums[:, ::2], sums[:, 1::2]
 
-    def mean_holds(self, mixture: Mixture) -> Floats:
-        """(n,) E[h], by quadrature, since draws would miss a rare event with a large factor.
+    def mean_holds(self, mixture: Mixture) -> ByTerm[Floats]:
+        """E[h], by quadrature, since draws would miss a rare event with a large factor.
 
         A soft edge is a hard one that is shifted by logistic noise.
         """

@@ -7,7 +7,7 @@ from typing import Self
 import jax
 import numpy as np
 
-from grl_ppl.arrays import Array, Ints
+from grl_ppl.arrays import ByParameter, Ints
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.counts import Counts
@@ -25,8 +25,8 @@ class Transitions(Factor):
 
     name, source, is_data = "transitions", "log", True
 
-    counts: Array
-    """(D,) how often each outcome was seen."""
+    counts: ByParameter
+    """How often each outcome was seen."""
 
     @classmethod
     def reads(cls, problem: Problem) -> Reads:
@@ -49,8 +49,8 @@ class Transitions(Factor):
         """Its counts."""
         return replace(self, counts=log.by_parameter)
 
-    def log_terms(self, world: World) -> Array:
-        """(..., D)."""
+    def log_terms(self, world: World) -> ByParameter:
+        """One for each entry of θ."""
         return self.counts * world.log_theta
 
     def simulate(

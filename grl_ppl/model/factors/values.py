@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from pydantic import Field
 
-from grl_ppl.arrays import Array, generator, on_host
+from grl_ppl.arrays import ByPair, ByState, ByTerm, generator, on_host
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.bellman import policy_value
 from grl_ppl.model.claims import Claims, action_in, number_of
@@ -49,13 +49,13 @@ class Values(Claims):
         (*state, *policy, "value") for state in [("state",), ()] for policy in [(), ("policy",)]
     ]
 
-    weights: Array
+    weights: ByState
     """(n, S) of the states."""
-    policies: Array | None
+    policies: ByPair | None
     """(n, S, A), with all 0 for an optimal value; None if every one is that."""
-    low: Array
-    high: Array
-    edge: Array
+    low: ByTerm
+    high: ByTerm
+    edge: ByTerm
 
     @classmethod
     def read(cls, problem: Problem, place: Place, content: Mapping[str, Any]) -> Statement:
@@ -148,22 +148,22 @@ class Values(Claims):
             edge,
         )
 
-    def size(self, world: World) -> Array:
+    def size(self, world: World) -> ByTerm:
         """The value."""
         if (policies := self.policies) is None:
             return world.optimum.value @ self.weights.T
         if on_host(world.theta):
             return in_each_world(Values.size, self, world, numbers=len(self.low))
 
-        def in_one(one: World) -> Array:
+        def in_one(one: World) -> ByTerm:
             values = jax.vmap(policy_value, (None, None, 0))(one.mdp, one.theta, policies)
             values = jnp.where(policies.any((1, 2))[:, None], values, one.optimum.value)
             return (values * self.weights).sum(-1)
 
         return world.each(in_one)
 
-    def holds(self, world: World) -> Array:
-        """(..., n)."""
+    def holds(self, world: World) -> ByTerm:
+        """Softly, at the bounds."""
         value = self.size(world)
         sigmoid = special_functions(value).expit
         return sigmoid((value - self.low) / self.edge) * sigmoid((self.high - value) / self.edge)

@@ -15,7 +15,7 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 
-from grl_ppl.arrays import STATIC, Array, namespace
+from grl_ppl.arrays import STATIC, Array, ByParameter, Key, Scalar, namespace
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.model.priors.dirichlet import log_beta, special_functions
 
@@ -57,7 +57,7 @@ class GammaChart:
         terms = a * (step - jnp.expm1(step)) + 2 * jax.nn.log_sigmoid(u) - u
         return terms.sum() + self.log_constant
 
-    def coordinates(self, log_g: Array, key: Array | None) -> Array:
+    def coordinates(self, log_g: Array, key: Key | None) -> Array:
         """A z that gives log g: a draw given g, for which exp(y) - g ~ Exp(1), or a typical one."""
         a = self.concentration + 1
         gap = 1.0 if key is None else jax.random.exponential(key, a.shape)
@@ -75,8 +75,8 @@ class RowChart:
     rows: Groups
     gammas: GammaChart
     log_normaliser: Array
-    cells: Array | None
-    """(D,) where the rows' entries lie in the flattened value, if they do not fill it."""
+    cells: ByParameter | None
+    """Where the rows' entries lie in the flattened value, if they do not fill it."""
     shape: tuple[int, ...] = field(metadata=STATIC)
     """The value's."""
     in_logs: bool = field(metadata=STATIC)
@@ -86,9 +86,9 @@ class RowChart:
     def of(
         cls,
         rows: Groups,
-        concentration: Array,
+        concentration: ByParameter,
         shape: tuple[int, ...] | None = None,
-        cells: Array | None = None,
+        cells: ByParameter | None = None,
         *,
         in_logs: bool = False,
     ) -> Self:
@@ -102,12 +102,12 @@ class RowChart:
         """The shape of z."""
         return 2, len(self.rows.index)
 
-    def log_entries(self, z: Array) -> Array:
-        """(D,) log θ."""
+    def log_entries(self, z: Array) -> ByParameter:
+        """Log θ."""
         return self.rows.log_normalise(self.gammas.logs(z))
 
-    def from_logs(self, logs: Array) -> Array:
-        """(..., D) log θ -> the value."""
+    def from_logs(self, logs: ByParameter) -> Array:
+        """The site's value."""
         xp, batch = namespace(logs), logs.shape[:-1]
         entries = logs if self.in_logs else xp.exp(xp.maximum(logs, lowest_log(logs)))
         if self.cells is not None:
@@ -115,15 +115,15 @@ class RowChart:
             entries = empty.at[..., self.cells].set(entries)
         return entries.reshape(batch + self.shape)
 
-    def entries(self, value: Array) -> Array:
-        """The value, after any batch axes -> (..., D)."""
+    def entries(self, value: Array) -> ByParameter:
+        """The entries of θ in the site's value, after any batch axes."""
         batch = value.shape[: value.ndim - len(self.shape)]
         if self.cells is None:
             return value.reshape(*batch, len(self.rows.index))
         return value.reshape(*batch, -1)[..., self.cells]
 
-    def to_logs(self, value: Array) -> Array:
-        """The value -> (..., D) log θ."""
+    def to_logs(self, value: Array) -> ByParameter:
+        """Log θ, from the site's value."""
         entries = self.entries(value)
         return entries if self.in_logs else namespace(entries).log(entries)
 
@@ -131,7 +131,7 @@ class RowChart:
         """The site's value."""
         return self.from_logs(self.log_entries(z))
 
-    def log_jacobian(self, z: Array, value: Array) -> Array:
+    def log_jacobian(self, z: Array, value: Array) -> Scalar:
         """What to add to the log density of the value to get that of z.
 
         It is taken at the value as rounded, like the model's own terms. Beyond what a float can
@@ -140,7 +140,7 @@ class RowChart:
         reference = ((self.gammas.concentration - 1) * self.to_logs(value)).sum()
         return self.gammas.log_density(z) - (reference - self.log_normaliser)
 
-    def coordinates(self, value: Array, key: Array | None = None) -> Array:
+    def coordinates(self, value: Array, key: Key | None = None) -> Array:
         """A z that gives the value: a draw given it or, with no key, a typical one."""
         total = self.rows.sum(self.gammas.concentration)
         if key is None:

@@ -6,7 +6,7 @@ import jax.scipy.special
 import numpy as np
 from scipy import special
 
-from grl_ppl.arrays import Array, Bools, Floats, on_host
+from grl_ppl.arrays import Array, Bools, ByParameter, ByRow, Floats, on_host
 from grl_ppl.mdp.groups import Groups
 
 MOST_NEWTON_STEPS = 40
@@ -18,25 +18,29 @@ def special_functions(*arrays: Array) -> ModuleType:
     return special if on_host(*arrays) else jax.scipy.special
 
 
-def log_beta(rows: Groups, alpha: Array) -> Array:
-    """(..., D) -> (..., rows): the log of each row's multivariate Beta function B(α)."""
+def log_beta(rows: Groups, alpha: ByParameter) -> ByRow:
+    """The log of each row's multivariate Beta function B(α)."""
     gammaln = special_functions(alpha).gammaln
     return rows.sum(gammaln(alpha)) - gammaln(rows.sum(alpha))
 
 
-def log_evidence(rows: Groups, alpha: Floats, counts: Floats) -> Floats:
-    """(..., rows): log B(α + N) - log B(α), the probability of the observations in order."""
+def log_evidence(
+    rows: Groups, alpha: ByParameter[Floats], counts: ByParameter[Floats]
+) -> ByRow[Floats]:
+    """Log B(α + N) - log B(α), the probability of the observations in order."""
     return log_best_likelihood(rows, counts) + log_relative_evidence(rows, alpha, counts)
 
 
-def log_best_likelihood(rows: Groups, counts: Floats) -> Floats:
-    """(..., rows): Σ N log(N / ΣN), the part of the evidence that is the same for every α."""
+def log_best_likelihood(rows: Groups, counts: ByParameter[Floats]) -> ByRow[Floats]:
+    """Σ N log(N / ΣN), the part of the evidence that is the same for every α."""
     odds_against = rows.others(counts) / np.where(counts > 0, counts, np.inf)
     return np.asarray(-rows.sum(counts * np.log1p(odds_against)))
 
 
-def log_relative_evidence(rows: Groups, alpha: Floats, counts: Floats) -> Floats:
-    """(..., rows): the rest of it.
+def log_relative_evidence(
+    rows: Groups, alpha: ByParameter[Floats], counts: ByParameter[Floats]
+) -> ByRow[Floats]:
+    """The rest of it.
 
     Log-gamma terms of 1e12 would cancel to two decimals. In this saddle-point form (Loader 2000,
     "Fast and accurate computation of binomial probabilities") only small terms are left.
@@ -64,13 +68,13 @@ def _stirling(x: Floats) -> Floats:
     return np.where(x > 50, series, special.gammaln(x) - x * (log - 1))
 
 
-def variance(rows: Groups, alpha: Floats) -> Floats:
+def variance(rows: Groups, alpha: ByParameter[Floats]) -> ByParameter[Floats]:
     """Of each entry of θ."""
     total = rows.spread(rows.sum(alpha))
     return np.asarray(alpha * rows.others(alpha) / (total**2 * (total + 1)))
 
 
-def expected_logs(rows: Groups, alpha: Floats) -> Floats:
+def expected_logs(rows: Groups, alpha: ByParameter[Floats]) -> ByParameter[Floats]:
     """E[log θ]."""
     logs = special.digamma(alpha) - rows.spread(special.digamma(rows.sum(alpha)))
     if (cancelled := logs > -1e-6).any():
@@ -79,8 +83,10 @@ def expected_logs(rows: Groups, alpha: Floats) -> Floats:
     return np.asarray(logs)
 
 
-def unresolved(rows: Groups, alpha: Floats, mean: Floats, draws: float) -> Bools:
-    """(D,) the entries of θ that so many draws, with this `mean`, cannot measure.
+def unresolved(
+    rows: Groups, alpha: ByParameter[Floats], mean: ByParameter[Floats], draws: float
+) -> ByParameter[Bools]:
+    """The entries of θ that so many draws, with this `mean`, cannot measure.
 
     An outcome with a tiny α has nearly all of its mean and its variance in the few draws where it
     is not negligible. That is so unless the draws show that it is far from Dir(α).
@@ -93,13 +99,15 @@ def unresolved(rows: Groups, alpha: Floats, mean: Floats, draws: float) -> Bools
     return np.asarray(near & (kurtosis > max(draws / 10, 100)))
 
 
-def can_underflow(alpha: Floats) -> bool:
+def can_underflow(alpha: ByParameter[Floats]) -> bool:
     """Whether draws of θ come near enough to 0 or 1 that they must be kept as logs."""
     return bool(alpha.min(initial=1) < 0.3)
 
 
-def log_draws(rng: np.random.Generator, rows: Groups, alpha: Floats) -> Floats:
-    """One draw of log θ for each (..., D) of α. θ itself underflows where α is small."""
+def log_draws(
+    rng: np.random.Generator, rows: Groups, alpha: ByParameter[Floats]
+) -> ByParameter[Floats]:
+    """One draw of log θ for each α. θ itself underflows where α is small."""
     small = alpha < 1
     log_gamma = np.log(rng.standard_gamma(alpha + small))
     if small.any():
@@ -107,7 +115,9 @@ def log_draws(rng: np.random.Generator, rows: Groups, alpha: Floats) -> Floats:
     return np.asarray(rows.log_normalise(log_gamma))
 
 
-def newton_step(rows: Groups, alpha: Floats, mean_logs: Floats) -> Floats:
+def newton_step(
+    rows: Groups, alpha: ByParameter[Floats], mean_logs: ByParameter[Floats]
+) -> ByParameter[Floats]:
     """Move α toward the maximum-likelihood fit to draws whose mean log θ is `mean_logs`.
 
     The Hessian is a diagonal plus a constant, so it inverts in closed form (Minka 2000,
@@ -126,7 +136,7 @@ def _shortfall(x: Floats, spread: Array) -> Floats:
     return np.where(x > 1e4, 0.5 - 1 / (12 * x), x - spread)
 
 
-def maximum_likelihood(rows: Groups, mean_logs: Floats) -> Floats:
+def maximum_likelihood(rows: Groups, mean_logs: ByParameter[Floats]) -> ByParameter[Floats]:
     """The α whose E[log θ] is `mean_logs`."""
     # Start from exp ψ(α) ≈ α - 1/2 for large α, and from ψ(α) ≈ -1/α for small.
     mass = np.minimum(rows.sum(np.exp(mean_logs)), 1 - 1e-14)

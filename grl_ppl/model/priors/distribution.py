@@ -8,7 +8,7 @@ import numpy as np
 from numpyro.distributions import Distribution, constraints, transforms
 from numpyro.distributions.util import validate_sample
 
-from grl_ppl.arrays import Array, broadcasting, namespace, on_host
+from grl_ppl.arrays import Array, ByBlock, Key, broadcasting, namespace, on_host
 from grl_ppl.model.priors.chart import RowChart
 from grl_ppl.model.priors.dirichlet import log_beta
 from grl_ppl.model.priors.mixture import Mixture
@@ -127,7 +127,7 @@ class DirichletMixture(Distribution):  # type: ignore[misc]
         return (self.mixture.per_parameter(weights) * by_component).sum(0)
 
     @broadcasting
-    def component_log_probs(self, value: Array) -> Array:
+    def component_log_probs(self, value: Array) -> ByBlock:
         """(..., K, B) log c_k + log Dir(θ; α_k) for each component of each block."""
         mixture, chart, log_scale = self._parts
         logs, exponent = chart.to_logs(jnp.asarray(value))[..., None, :], mixture.concentration - 1
@@ -141,7 +141,7 @@ class DirichletMixture(Distribution):  # type: ignore[misc]
         return (terms[..., 0, :] if terms.shape[-2] == 1 else jax.nn.logsumexp(terms, -2)).sum(-1)
 
     @broadcasting
-    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+    def sample(self, key: Key, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw values."""
         mixture = self.mixture
         component_key, gamma_key = jax.random.split(key)

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special, stats
 
-from grl_ppl.arrays import Array, Floats, namespace
+from grl_ppl.arrays import Array, ByReward, Floats, Index, Key, Scalar, namespace
 from grl_ppl.model.priors.gammas import gammas
 
 
@@ -63,7 +63,7 @@ class Tally(NamedTuple):
         """Of these pairs alone."""
         return Tally(*(column[pairs] for column in self))
 
-    def with_reward(self, pair: Array, reward: Array) -> "Tally":
+    def with_reward(self, pair: Index, reward: Scalar) -> "Tally":
         """After one more reward, inside compiled code."""
         new = self.at(pair).merged(Tally(1, reward, 0))
         return Tally(*(column.at[pair].set(value) for column, value in zip(self, new, strict=True)))
@@ -86,11 +86,11 @@ class _OnePerPair(ABC):
 
     @property
     @abstractmethod
-    def std(self) -> Array:
+    def std(self) -> ByReward:
         """The standard deviation of ρ."""
 
-    def by_pair(self, values: Array, pairs: int) -> Array:
-        """ρ (..., size) -> (..., pairs), the mean reward that it gives each pair."""
+    def by_pair(self, values: ByReward, pairs: int) -> Array:
+        """(..., pairs) the mean reward that ρ gives each pair."""
         return _placed(values, self.pairs, pairs)
 
     def variance_by_pair(self, pairs: int) -> Array:
@@ -107,12 +107,12 @@ class Gaussian(_OnePerPair):
     1/σ² ~ Gamma(dof/2, dof · noise²/2), and ρ | σ ~ N(mean, (sd · σ/noise)²).
     """
 
-    pairs: Array
-    mean: Array
-    sd: Array
-    noise: Array
+    pairs: ByReward
+    mean: ByReward
+    sd: ByReward
+    noise: ByReward
     """Infinite where none was given, so that no reward can be learned from."""
-    dof: Array
+    dof: ByReward
 
     def _mahalanobis(self, own: Tally) -> Array:
         """The rewards' squared distance from `mean`, under their prior predictive scale matrix."""
@@ -140,29 +140,29 @@ class Gaussian(_OnePerPair):
         return float((np.where(np.isinf(self.dof), -distance / 2, student) - log_det / 2).sum())
 
     @property
-    def std(self) -> Array:
+    def std(self) -> ByReward:
         """The standard deviation of ρ, which is Student's t where the variance is unknown."""
         return self.sd / (1 - 2 / self.dof) ** 0.5
 
-    def draws(self, rng: np.random.Generator, n: int) -> Floats:
+    def draws(self, rng: np.random.Generator, n: int) -> ByReward[Floats]:
         """(n, size) independent draws of ρ."""
         z, student = rng.standard_normal((n, len(self.mean))), np.isfinite(self.dof)
         dof = self.dof[student]
         z[:, student] /= np.sqrt(rng.chisquare(dof, (n, len(dof))) / dof)
         return np.asarray(self.mean + self.sd * z)
 
-    def sample(self, key: Array) -> Array:
-        """(size,) one draw of ρ."""
+    def sample(self, key: Key) -> ByReward:
+        """One draw of ρ."""
         key, other = jax.random.split(key)
         half = jnp.where(jnp.isinf(self.dof), 1, self.dof / 2)
         scale = jnp.where(jnp.isinf(self.dof), 1, jnp.sqrt(half / gammas(other, half)))
         return self.mean + self.sd * jax.random.normal(key, self.mean.shape) * scale
 
-    def log_density(self, values: Floats) -> Floats:
+    def log_density(self, values: ByReward[Floats]) -> Floats:
         """(n,) the log density at each ρ of (n, size)."""
         return np.asarray(stats.t.logpdf(values, self.dof, self.mean, self.sd).sum(-1))
 
-    def matched(self, values: Floats) -> Self:
+    def matched(self, values: ByReward[Floats]) -> Self:
         """With the means and the variances of draws (n, size)."""
         return replace(self, mean=values.mean(0), sd=self.sd * values.std(0) / self.std)
 
@@ -170,7 +170,7 @@ class Gaussian(_OnePerPair):
         """With the mean's prior worth `factor` times as many rewards."""
         return replace(self, sd=self.sd / factor**0.5)
 
-    def noise_given(self, rng: np.random.Generator, values: Floats) -> Floats:
+    def noise_given(self, rng: np.random.Generator, values: ByReward[Floats]) -> ByReward[Floats]:
         """(n, size) a draw of σ for each draw of ρ."""
         student, factor = np.isfinite(self.dof), np.ones(values.shape)
         dof, z = self.dof[student], ((values - self.mean) / self.sd)[:, student]
@@ -183,9 +183,9 @@ class Gaussian(_OnePerPair):
 class Bernoulli(_OnePerPair):
     """Pairs that pay 1 with probability ρ ~ Beta(ones, zeros), and otherwise 0."""
 
-    pairs: Array
-    ones: Array
-    zeros: Array
+    pairs: ByReward
+    ones: ByReward
+    zeros: ByReward
 
     def update(self, tally: Tally) -> Self:
         """The posterior."""
@@ -199,30 +199,30 @@ class Bernoulli(_OnePerPair):
         return float((after - before).sum())
 
     @property
-    def mean(self) -> Array:
+    def mean(self) -> ByReward:
         """E[ρ]."""
         return self.ones / (self.ones + self.zeros)
 
     @property
-    def std(self) -> Array:
+    def std(self) -> ByReward:
         """The standard deviation of ρ."""
         total = self.ones + self.zeros
         return (self.ones * self.zeros / (total + 1)) ** 0.5 / total
 
-    def draws(self, rng: np.random.Generator, n: int) -> Floats:
+    def draws(self, rng: np.random.Generator, n: int) -> ByReward[Floats]:
         """(n, size) independent draws of ρ."""
         return rng.beta(self.ones, self.zeros, (n, len(self.ones)))
 
-    def sample(self, key: Array) -> Array:
-        """(size,) one draw of ρ."""
+    def sample(self, key: Key) -> ByReward:
+        """One draw of ρ."""
         return jax.random.beta(jax.random.split(key)[0], self.ones, self.zeros)
 
-    def log_density(self, values: Floats) -> Floats:
+    def log_density(self, values: ByReward[Floats]) -> Floats:
         """(n,) the log density at each ρ of (n, size)."""
         inside = np.clip(values, 1e-300, 1 - 1e-16)
         return np.asarray(stats.beta.logpdf(inside, self.ones, self.zeros).sum(-1))
 
-    def matched(self, values: Floats) -> Self:
+    def matched(self, values: ByReward[Floats]) -> Self:
         """With the means and the variances of draws (n, size)."""
         mean = np.clip(values.mean(0), 1e-12, 1 - 1e-12)
         total = np.clip(mean * (1 - mean) / (values.var(0) + 1e-300) - 1, 1e-8, 1e13)
@@ -242,9 +242,9 @@ class Linear:
     """(n,) those with some feature other than 0."""
     features: Array
     """(size, n)"""
-    mean: Array
+    mean: ByReward
     precision: Array
-    noise: Array
+    noise: Scalar
     """One number; infinite if none was given."""
 
     def update(self, tally: Tally) -> Self:
@@ -269,25 +269,25 @@ class Linear:
         return linalg.inv(linalg.cholesky(self.precision))
 
     @property
-    def std(self) -> Array:
+    def std(self) -> ByReward:
         """The standard deviation of ρ."""
         return (self.root**2).sum(0) ** 0.5
 
-    def draws(self, rng: np.random.Generator, n: int) -> Floats:
+    def draws(self, rng: np.random.Generator, n: int) -> ByReward[Floats]:
         """(n, size) independent draws of ρ."""
         return np.asarray(self.mean + rng.standard_normal((n, len(self.mean))) @ self.root)
 
-    def sample(self, key: Array) -> Array:
-        """(size,) one draw of ρ."""
+    def sample(self, key: Key) -> ByReward:
+        """One draw of ρ."""
         return self.mean + jax.random.normal(jax.random.split(key)[0], self.mean.shape) @ self.root
 
-    def log_density(self, values: Floats) -> Floats:
+    def log_density(self, values: ByReward[Floats]) -> Floats:
         """(n,) the log density at each ρ of (n, size)."""
         factor = np.linalg.cholesky(self.precision)
         standard = stats.norm.logpdf((values - self.mean) @ factor).sum(-1)
         return np.asarray(standard + np.log(np.diag(factor)).sum())
 
-    def matched(self, values: Floats) -> Self:
+    def matched(self, values: ByReward[Floats]) -> Self:
         """With the mean and the covariance of draws (n, size)."""
         precision = np.linalg.inv(np.atleast_2d(np.cov(values.T)))
         return replace(self, mean=values.mean(0), precision=precision)
@@ -296,8 +296,8 @@ class Linear:
         """Worth `factor` times as many rewards."""
         return replace(self, precision=self.precision * factor)
 
-    def by_pair(self, values: Array, pairs: int) -> Array:
-        """ρ (..., size) -> (..., pairs), the mean reward that it gives each pair."""
+    def by_pair(self, values: ByReward, pairs: int) -> Array:
+        """(..., pairs) the mean reward that ρ gives each pair."""
         return _placed(values @ self.features, self.pairs, pairs)
 
     def variance_by_pair(self, pairs: int) -> Array:

@@ -10,7 +10,7 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 
-from grl_ppl.arrays import Array, Floats
+from grl_ppl.arrays import Array, ByParameter, Floats, Key
 from grl_ppl.mdp.groups import Groups
 
 type Regime = Literal["small", "flat", "plain"]
@@ -22,11 +22,11 @@ LOWEST_LOG = -80.0
 _WORD = 32
 
 
-def _uniforms(key: Array, *shape: int) -> Array:
+def _uniforms(key: Key, *shape: int) -> Array:
     return jax.random.uniform(key, shape, jnp.float32, 2.0**-24, 1 - 2.0**-24)
 
 
-def _proposal(key: Array, alpha: Array) -> tuple[Array, Array]:
+def _proposal(key: Key, alpha: Array) -> tuple[Array, Array]:
     """A variate for each α, and whether it is accepted."""
     d = (alpha - 1 / 3).astype(jnp.float32)
     first, second = _uniforms(key, 2, len(d))
@@ -37,7 +37,7 @@ def _proposal(key: Array, alpha: Array) -> tuple[Array, Array]:
     return (alpha - 1 / 3) * (1 + t.astype(alpha.dtype)) ** 3, jnp.log(second) < 3 * d * remainder
 
 
-def _from_one(key: Array, alpha: Array, flat: bool = False) -> Array:
+def _from_one(key: Key, alpha: Array, flat: bool = False) -> Array:
     """For α (n,) of at least 1. Each round retries one reject in every 32 entries."""
     size, alpha = len(alpha), jnp.pad(alpha, (0, -len(alpha) % _WORD), constant_values=1)
     if flat:
@@ -47,7 +47,7 @@ def _from_one(key: Array, alpha: Array, flat: bool = False) -> Array:
     bits = jnp.where(accepted.reshape(-1, _WORD), 0, 1 << jnp.arange(_WORD, dtype=jnp.uint32))
     starts = jnp.arange(0, len(alpha), _WORD, dtype=jnp.uint32)
 
-    def retry(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def retry(loop: tuple[Key, Array, Array]) -> tuple[Key, Array, Array]:
         gamma, pending, attempt = loop
         lowest = pending & -pending
         at = starts + jax.lax.population_count(lowest - 1) % _WORD
@@ -60,7 +60,7 @@ def _from_one(key: Array, alpha: Array, flat: bool = False) -> Array:
     return jax.lax.while_loop(lambda loop: loop[1].any() & (loop[2] < 200), retry, first)[0][:size]
 
 
-def _in_parts(key: Array, alpha: Array) -> tuple[Array, Array]:
+def _in_parts(key: Key, alpha: Array) -> tuple[Array, Array]:
     """Each variate as g · exp(s), since it can be far too small for one float."""
     first, second = jax.random.split(key)
     small = alpha < 1
@@ -69,21 +69,21 @@ def _in_parts(key: Array, alpha: Array) -> tuple[Array, Array]:
     return gamma, jnp.where(small, shrinkage, 0)
 
 
-def gammas(key: Array, alpha: Array) -> Array:
+def gammas(key: Key, alpha: Array) -> Array:
     """A Gamma(α, 1) variate for each α, and 0 where α is 0."""
     gamma, shrinkage = _in_parts(key, alpha)
     return jnp.where(alpha > 0, gamma * jnp.exp(jnp.maximum(shrinkage, LOWEST_LOG)), 0)
 
 
-def regime(rows: Groups, alpha: Floats) -> Regime:
-    """The fastest way to draw from these concentrations (..., D), with any counts added."""
+def regime(rows: Groups, alpha: ByParameter[Floats]) -> Regime:
+    """The fastest way to draw from these concentrations, with any counts added."""
     if alpha.min() < 1:
         return "small"
     return "flat" if (alpha == 1).mean() > 0.9 and rows.sizes.mean() >= _WORD else "plain"
 
 
-def dirichlets(key: Array, rows: Groups, alpha: Array, regime: Regime) -> Array:
-    """A draw of θ, Dirichlet in each row, for each (..., D) of α."""
+def dirichlets(key: Key, rows: Groups, alpha: ByParameter, regime: Regime) -> ByParameter:
+    """A draw of θ, Dirichlet in each row, for each α."""
     if regime != "small":
         return rows.normalise(_from_one(key, alpha.ravel(), regime == "flat").reshape(alpha.shape))
     gamma, shrinkage = _in_parts(key, alpha)

@@ -16,7 +16,7 @@ from typing import Self
 import jax
 import numpy as np
 
-from grl_ppl.arrays import Array, Floats, Ints, namespace
+from grl_ppl.arrays import Array, ByBlock, ByParameter, Floats, Ints, namespace
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.model.priors import dirichlet
 
@@ -40,28 +40,28 @@ class Mixture:
     """The row of each parameter."""
     blocks: Groups
     """The block of each row."""
-    concentration: Array
+    concentration: ByParameter
     """(K, D) α."""
-    log_weight: Array
+    log_weight: ByBlock
     """(K, B) log c; -inf where a block has fewer than K components."""
 
     @classmethod
-    def single(cls, rows: Groups, concentration: Array, blocks: Groups | None = None) -> Self:
+    def single(cls, rows: Groups, concentration: ByParameter, blocks: Groups | None = None) -> Self:
         """Independent Dirichlet rows, in one block unless `blocks` is given."""
         blocks = blocks or Groups.of(np.zeros(rows.count))
         return cls(rows, blocks, concentration[None], np.zeros((1, blocks.count)))
 
     @property
-    def components(self) -> Ints:
-        """(B,) the number of components of each block."""
+    def components(self) -> ByBlock[Ints]:
+        """The number of components of each block."""
         return np.asarray(np.isfinite(self.log_weight).sum(0))
 
-    def per_parameter(self, by_block: Array) -> Array:
-        """(..., B) -> (..., D)."""
+    def per_parameter(self, by_block: ByBlock) -> ByParameter:
+        """Each parameter gets its block's value."""
         return self.rows.spread(self.blocks.spread(by_block))
 
-    def reweighted(self, counts: Floats) -> tuple[Floats, Floats]:
-        """The log weights (..., K, B) after counts (..., D), and the counts' log evidence (...)."""
+    def reweighted(self, counts: ByParameter[Floats]) -> tuple[ByBlock[Floats], Floats]:
+        """The log weights (..., K, B) after counts, and the counts' log evidence (...)."""
         by_row = dirichlet.log_relative_evidence(
             self.rows, self.concentration, counts[..., None, :]
         )
@@ -71,24 +71,24 @@ class Mixture:
         common = dirichlet.log_best_likelihood(self.rows, counts).sum(-1)
         return joint - top - rest, common + (top + rest).sum((-2, -1))
 
-    def update(self, counts: Floats) -> Self:
-        """The posterior after `counts` (D,)."""
+    def update(self, counts: ByParameter[Floats]) -> Self:
+        """The posterior after `counts`."""
         log_weight = self.reweighted(counts)[0] if counts.any() else self.log_weight
         return replace(self, concentration=self.concentration + counts, log_weight=log_weight)
 
-    def log_evidence(self, counts: Floats) -> float:
+    def log_evidence(self, counts: ByParameter[Floats]) -> float:
         """The log probability of observations with these counts, in the order that they came."""
         return float(self.reweighted(counts)[1])
 
-    def _average(self, by_component: Floats) -> Floats:
+    def _average(self, by_component: ByParameter[Floats]) -> ByParameter[Floats]:
         return np.asarray((self.per_parameter(np.exp(self.log_weight)) * by_component).sum(0))
 
-    def mean(self) -> Floats:
-        """(D,) E[θ]."""
+    def mean(self) -> ByParameter[Floats]:
+        """E[θ]."""
         return self._average(self.rows.normalise(self.concentration))
 
-    def std(self) -> Floats:
-        """(D,) from the variance within components plus the variance between them."""
+    def std(self) -> ByParameter[Floats]:
+        """From the variance within components plus the variance between them."""
         rows, alpha = self.rows, self.concentration
         # Near 1, the complement has the digits.
         own: Floats = rows.normalise(np.asarray(alpha))
@@ -96,14 +96,14 @@ class Mixture:
         between = (means - self._average(means)) ** 2
         return np.sqrt(self._average(dirichlet.variance(rows, alpha) + between))
 
-    def nearest_dirichlet(self) -> Floats:
-        """(D,) the concentrations of the independent Dirichlet rows nearest in KL divergence."""
+    def nearest_dirichlet(self) -> ByParameter[Floats]:
+        """The concentrations of the independent Dirichlet rows nearest in KL divergence."""
         if len(self.concentration) == 1:
             return self.concentration[0]  # type: ignore[no-any-return]
         logs = self._average(dirichlet.expected_logs(self.rows, self.concentration))
         return dirichlet.maximum_likelihood(self.rows, logs)
 
-    def log_draws(self, rng: np.random.Generator, n: int) -> Floats:
+    def log_draws(self, rng: np.random.Generator, n: int) -> ByParameter[Floats]:
         """(n, D) draws of log θ."""
         size = self.concentration.shape[1]
         alpha = np.broadcast_to(self.concentration[0], (n, size))
@@ -114,7 +114,7 @@ class Mixture:
             alpha = self.concentration[self.per_parameter(component), np.arange(size)]
         return dirichlet.log_draws(rng, self.rows, alpha)
 
-    def log_densities(self, logs: Floats) -> Floats:
+    def log_densities(self, logs: ByParameter[Floats]) -> ByBlock[Floats]:
         """Log θ (n, D) -> (n, B) the log density of each block."""
         scale = self.log_weight - self.blocks.sum(dirichlet.log_beta(self.rows, self.concentration))
         densities = np.empty((len(logs), self.blocks.count))

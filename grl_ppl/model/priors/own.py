@@ -14,7 +14,18 @@ import numpy as np
 import numpyro
 from numpyro import handlers
 
-from grl_ppl.arrays import STATIC, Array, Floats, generator, in_float64, jax_key
+from grl_ppl.arrays import (
+    STATIC,
+    Array,
+    ByPair,
+    ByParameter,
+    ByReward,
+    Floats,
+    Key,
+    generator,
+    in_float64,
+    jax_key,
+)
 from grl_ppl.errors import InputError
 from grl_ppl.mdp.batches import in_batches
 from grl_ppl.mdp.groups import Groups
@@ -47,10 +58,10 @@ class OwnPrior:
 
     mdp: Layout
     rows: Groups
-    edge_of: Array
-    """(D,) an edge whose probability is this entry of θ."""
-    pairs: Array | None
-    """(K,) the pairs whose rewards vary, if it gives any."""
+    edge_of: ByParameter
+    """An edge whose probability is this entry of θ."""
+    pairs: ByReward | None
+    """The pairs whose rewards vary, if it gives any."""
     code: Code = field(metadata=STATIC)
 
     @classmethod
@@ -92,11 +103,11 @@ class OwnPrior:
             parts["theta"] = parts["transitions"][..., *at]
         return parts
 
-    def sample(self) -> tuple[Array, dict[str, Array]]:
+    def sample(self) -> tuple[ByParameter, dict[str, Array]]:
         """Its sites, and θ."""
         return self.run()[:2]
 
-    def run(self) -> tuple[Array, dict[str, Array], dict[str, Array]]:
+    def run(self) -> tuple[ByParameter, dict[str, Array], dict[str, Array]]:
         """θ, its sites, and what it returned."""
         with LocalTrace() as trace:
             parts = self.returned()
@@ -109,8 +120,8 @@ class OwnPrior:
             sites["reward"] = numpyro.deterministic("reward", rho)
         return numpyro.deterministic("theta", theta), sites, parts
 
-    def misfit(self, parts: dict[str, Array]) -> Array:
-        """(S, A) how far each returned row is from one that the problem allows; NaN counts."""
+    def misfit(self, parts: dict[str, Array]) -> ByPair:
+        """How far each returned row is from one that the problem allows; NaN counts."""
         mdp, theta = self.mdp, self.rows.normalise(jnp.maximum(parts["theta"], 0))
         if "transitions" not in parts:
             return mdp.sum_by_pair(
@@ -156,7 +167,7 @@ def gives_rewards(problem: Problem) -> bool:
 
 @jax.jit
 def _draws(prior: OwnPrior, keys: Array, sites: dict[str, Array]) -> Any:
-    def one(key: Array, sites: dict[str, Array]) -> Any:
+    def one(key: Key, sites: dict[str, Array]) -> Any:
         with handlers.block():
             theta, drawn, parts = handlers.substitute(handlers.seed(prior.run, key), sites)()
         return theta, drawn, prior.misfit(parts), parts.get("rewards")
@@ -174,7 +185,7 @@ def _drawn(prior: OwnPrior, keys: Array, sites: dict[str, Array]) -> Any:
     )
 
 
-def _require_fit(problem: Problem, misfit: Floats) -> None:
+def _require_fit(problem: Problem, misfit: ByPair[Floats]) -> None:
     for state, action in np.argwhere(~(misfit <= SLACK).all(0)).tolist():
         targets = problem.mdp.next_state[problem.edges_of(state, action)]
         raise InputError(
@@ -224,7 +235,7 @@ def with_prior(problem: Problem, function: Callable[[], Any]) -> Problem:
     return problem if rewards is None else _with_rewards(problem, code, rewards)
 
 
-def _nearest_rows(rows: Groups, theta: Floats) -> Floats:
+def _nearest_rows(rows: Groups, theta: ByParameter[Floats]) -> ByParameter[Floats]:
     """Dirichlets with the draws' means, and with their variance summed over each row."""
     mean = theta.mean(0)
     total = rows.sum(mean * (1 - mean)) / (rows.sum(theta.var(0)) + 1e-300) - 1

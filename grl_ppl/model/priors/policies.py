@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import qmc
 
-from grl_ppl.arrays import Bools, Floats
+from grl_ppl.arrays import Bools, ByPair, Floats
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.model.priors.chart import RowChart
 from grl_ppl.model.priors.distribution import DirichletMixture
@@ -20,7 +20,7 @@ def policy_prior(problem: Problem) -> DirichletMixture:
     return DirichletMixture(Mixture.single(rows, m), chart)
 
 
-def even_policies(rng: np.random.Generator, available: Bools, count: int) -> Floats:
+def even_policies(rng: np.random.Generator, available: ByPair[Bools], count: int) -> ByPair[Floats]:
     """(count, S, A) policies spread evenly over all of them, by a scrambled Sobol sequence."""
     later = available[:, ::-1].cumsum(1)[:, ::-1] - available
     free = available & (later > 0)

@@ -6,7 +6,7 @@ from typing import Self
 import jax
 import numpy as np
 
-from grl_ppl.arrays import Array, Bools, Floats, namespace
+from grl_ppl.arrays import Array, Bools, ByEdge, ByPair, ByReward, Floats, Key, Scalar, namespace
 from grl_ppl.mdp.layout import Layout
 from grl_ppl.model.priors.families import Bernoulli, Family, Gaussian, Linear, Tally
 
@@ -18,17 +18,17 @@ class Rewards:
 
     families: tuple[Family, ...]
     """ρ holds their parameters, in this order. None is empty, and no kind comes twice."""
-    sign: Array
+    sign: Scalar
     """-1 if ρ is in costs, and otherwise 1."""
-    known: Array
-    """(E,) the known part of each edge's reward."""
-    known_by_pair: Array | None
-    """(S, A) the same, if it does not depend on the next state."""
-    unknown: Array
-    """(S, A) whether a pair's reward has an unknown part."""
+    known: ByEdge
+    """The known part of each edge's reward."""
+    known_by_pair: ByPair | None
+    """The same, if it does not depend on the next state."""
+    unknown: ByPair
+    """Whether a pair's reward has an unknown part."""
 
-    def split(self, values: Array) -> list[tuple[Family, Array]]:
-        """Each family, with its part of (..., K)."""
+    def split(self, values: ByReward) -> list[tuple[Family, Array]]:
+        """Each family, with its part of `values`."""
         ends = np.cumsum([len(family.mean) for family in self.families])
         return list(zip(self.families, namespace(values).split(values, ends[:-1], -1), strict=True))
 
@@ -48,30 +48,30 @@ class Rewards:
         return sum(family.log_evidence(self.in_own_units(tally)) for family in self.families)
 
     @property
-    def mean(self) -> Array:
-        """(K,) E[ρ]."""
+    def mean(self) -> ByReward:
+        """E[ρ]."""
         means = [family.mean for family in self.families]
         return namespace(*means).concatenate(means)
 
     @property
-    def std(self) -> Floats:
-        """(K,) the standard deviation of each entry of ρ."""
+    def std(self) -> ByReward[Floats]:
+        """The standard deviation of each entry of ρ."""
         return np.concatenate([family.std for family in self.families])
 
-    def draws(self, rng: np.random.Generator, n: int) -> Floats:
+    def draws(self, rng: np.random.Generator, n: int) -> ByReward[Floats]:
         """(n, K) independent draws of ρ."""
         return np.hstack([family.draws(rng, n) for family in self.families])
 
-    def sample(self, key: Array) -> Array:
-        """(K,) one draw of ρ, inside compiled code."""
+    def sample(self, key: Key) -> ByReward:
+        """One draw of ρ, inside compiled code."""
         keys = zip(self.families, jax.random.split(key, len(self.families)), strict=True)
         return jax.numpy.concatenate([family.sample(own) for family, own in keys])
 
-    def log_density(self, values: Floats) -> Floats:
+    def log_density(self, values: ByReward[Floats]) -> Floats:
         """(n,) the log density at each ρ of (n, K)."""
         return np.asarray(sum(family.log_density(part) for family, part in self.split(values)))
 
-    def matched(self, values: Floats) -> Self:
+    def matched(self, values: ByReward[Floats]) -> Self:
         """The nearest distribution of this form to draws (n, K), by their moments."""
         return replace(self, families=tuple(f.matched(part) for f, part in self.split(values)))
 
@@ -79,17 +79,17 @@ class Rewards:
         """With the same mean, and worth `factor` times as many rewards."""
         return replace(self, families=tuple(f.strengthened(factor) for f in self.families))
 
-    def by_pair(self, values: Array) -> Array:
-        """ρ (..., K) -> (..., S, A) what it adds to each pair's expected reward."""
+    def by_pair(self, values: ByReward) -> ByPair:
+        """What ρ adds to each pair's expected reward."""
         added = sum(family.by_pair(part, self.unknown.size) for family, part in self.split(values))
         return (self.sign * added).reshape(*values.shape[:-1], *self.unknown.shape)
 
-    def variance_by_pair(self) -> Array:
-        """(S, A) the variance of each pair's expected reward."""
+    def variance_by_pair(self) -> ByPair:
+        """The variance of each pair's expected reward."""
         each: Array = sum(family.variance_by_pair(self.unknown.size) for family in self.families)
         return each.reshape(self.unknown.shape)
 
-    def root(self) -> Floats:
+    def root(self) -> ByPair[Floats]:
         """(K, S, A) R such that the covariance of `by_pair` is Σ_k R_k ⊗ R_k."""
         root, first = np.diag(self.std), 0
         for family in self.families:
@@ -121,7 +121,7 @@ class Rewards:
         """(S · A,) the pairs with Bernoulli rewards."""
         return np.asarray(self.unknown.ravel() & (self.noise == 0))
 
-    def noise_given(self, rng: np.random.Generator, values: Floats) -> Floats:
+    def noise_given(self, rng: np.random.Generator, values: ByReward[Floats]) -> Floats:
         """(n, S · A) `noise` in the world of each ρ of (n, K), drawn where it is unknown."""
         noise = np.tile(self.noise, (len(values), 1))
         for family, part in self.split(values):
@@ -129,8 +129,8 @@ class Rewards:
                 noise[:, family.pairs] = family.noise_given(rng, part)
         return noise
 
-    def added_to(self, mdp: Layout, values: Array) -> Layout:
-        """`mdp` with the expected rewards of one ρ (K,)."""
+    def added_to(self, mdp: Layout, values: ByReward) -> Layout:
+        """`mdp` with the expected rewards of one ρ."""
         added = self.by_pair(values)
         by_pair = None if self.known_by_pair is None else self.known_by_pair + added
         return replace(mdp, reward=self.known + added.ravel()[mdp.pair], pair_reward=by_pair)

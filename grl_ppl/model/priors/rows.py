@@ -9,7 +9,7 @@ import numpyro
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from grl_ppl.arrays import Array
+from grl_ppl.arrays import Array, ByParameter
 from grl_ppl.mdp.groups import Groups
 from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.counts import Counts
@@ -28,7 +28,7 @@ class RowPrior:
     distribution: DirichletMixture
 
     @classmethod
-    def of(cls, log: Counts, concentration: Array | None = None) -> Self:
+    def of(cls, log: Counts, concentration: ByParameter | None = None) -> Self:
         """With coordinates for NUTS that suit the posterior after `log`."""
         problem = log.problem
         alpha = problem.prior.copy() if concentration is None else concentration
@@ -41,11 +41,11 @@ class RowPrior:
         return cls(DirichletMixture(Mixture.single(problem.rows, alpha), chart))
 
     @property
-    def concentration(self) -> Array:
-        """(D,) α."""
+    def concentration(self) -> ByParameter:
+        """α."""
         return self.distribution.mixture.concentration[0]
 
-    def sample(self) -> tuple[Array, dict[str, Array]]:
+    def sample(self) -> tuple[ByParameter, dict[str, Array]]:
         """The site `theta`, and no others."""
         return numpyro.sample("theta", self.distribution), {}
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from grl_ppl.arrays import Bools, Floats
+from grl_ppl.arrays import Bools, ByPair, Floats
 from grl_ppl.errors import unknown
 from grl_ppl.model.assemble import relaid
 from grl_ppl.model.axes import aligned
@@ -73,8 +73,8 @@ class UnknownRewards[Priors](Section):
     noise: Positive | None = None
 
 
-def _table(problem: Problem, name: str, given: ArrayLike | None, missing: float) -> Floats:
-    """(S, A) from a number, (S,) or (S, A). NaN is missing, as are the pairs without edges."""
+def _table(problem: Problem, name: str, given: ArrayLike | None, missing: float) -> ByPair[Floats]:
+    """From a number, (S,) or (S, A). NaN is missing, as are the pairs without edges."""
     shape = problem.mdp.shape
     given = missing if given is None else given
     table = as_floats(name, aligned(name, given, problem.axes, spread=True))
@@ -173,7 +173,7 @@ def _require_few(problem: Problem, features: Mapping[str, Any], place: Place) ->
 
 def _features(
     problem: Problem, features: Mapping[str, Mapping[str, Any]], place: Place
-) -> tuple[Floats, Floats]:
+) -> tuple[ByPair[Floats], Floats]:
     """Their values (F, S, A), and their weights' means, sds and truths (3, F)."""
     _require_few(problem, features, place)
     values, weights = np.zeros((len(features), *problem.mdp.shape)), np.zeros((3, len(features)))
@@ -204,7 +204,7 @@ def from_file(problem: Problem, file: Any) -> Problem:
     names = Names("state", problem.states), Names("action", problem.actions)
     true_rewards, true_weights = (truth.rewards, truth.weights) if truth else ({}, {})
 
-    def filled(place: Place, entries: Mapping[str, Any], among: Bools, fault: str) -> Any:
+    def filled(place: Place, entries: Mapping[str, Any], among: ByPair[Bools], fault: str) -> Any:
         for here, pair, entry in pairs_in(place, entries, *names, problem.terminal):
             if isinstance(entry, dict):
                 raise PlacedError(here, "this problem has no actions. Give a number.")
