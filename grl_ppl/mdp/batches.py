@@ -23,6 +23,16 @@ NUMBERS_IN_A_BATCH = 2**18
 _ON_DEVICE: WeakKeyDictionary[Layout, Layout] = WeakKeyDictionary()
 
 
+def over_draws(mdp: Layout, function: Callable[[Any], Any], draws: Any) -> Any:
+    """Inside compiled code: map a `function` that solves `mdp` over a pytree's leading axis."""
+    if len(jax.tree.leaves(draws)[0]) == 1:  # A loop would copy it.
+        found = function(jax.tree.map(lambda a: a[0], draws))
+        return jax.tree.map(lambda a: jnp.expand_dims(a, 0), found)
+    # In lockstep, both sides of every choice between solvers would run.
+    together = mdp.shape[0] <= MOST_STATES_TO_ELIMINATE or jax.default_backend() != "cpu"
+    return jax.vmap(function)(draws) if together else jax.lax.map(function, draws)
+
+
 @jax.jit
 def _optima(mdp: Layout, thetas: ByParameter) -> tuple[Optimum, Array]:
     def solve(theta: ByParameter) -> tuple[Optimum, Scalar]:
@@ -30,13 +40,7 @@ def _optima(mdp: Layout, thetas: ByParameter) -> tuple[Optimum, Array]:
         probability = mdp.probabilities(theta)
         return search(mdp, theta), jnp.abs(mdp.sum_by_pair(probability) - mdp.available).max()
 
-    # In lockstep, both sides of every choice between solvers would run.
-    together = mdp.shape[0] <= MOST_STATES_TO_ELIMINATE or jax.default_backend() != "cpu"
-    if len(thetas) == 1:  # A loop would copy it.
-        return jax.tree.map(lambda a: a[None], solve(thetas[0]))  # type: ignore[no-any-return]
-    solved: tuple[Optimum, Array] = (
-        jax.vmap(solve)(thetas) if together else jax.lax.map(solve, thetas)
-    )
+    solved: tuple[Optimum, Array] = over_draws(mdp, solve, thetas)
     return solved
 
 

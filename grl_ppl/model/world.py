@@ -24,10 +24,9 @@ from grl_ppl.arrays import (
     on_host,
 )
 from grl_ppl.mdp import bellman
-from grl_ppl.mdp.batches import in_batches, optima, verified
+from grl_ppl.mdp.batches import in_batches, optima, over_draws, verified
 from grl_ppl.mdp.bellman import Optimum
 from grl_ppl.mdp.layout import Layout
-from grl_ppl.mdp.linear import MOST_STATES_TO_ELIMINATE
 from grl_ppl.model.priors.rewards import Rewards
 from grl_ppl.model.problem import Problem, dense_transitions
 
@@ -162,9 +161,7 @@ def _each(kernel: Callable[..., Any], argument: Any, process: Process, draws: An
         theta, sites, logs, *rest = draw
         return kernel(argument, World(process, theta, sites, logs), *rest)
 
-    # In lockstep, both sides of every choice between solvers would run.
-    together = process.mdp.shape[0] <= MOST_STATES_TO_ELIMINATE
-    return jax.vmap(one)(draws) if together else jax.lax.map(one, draws)
+    return over_draws(process.mdp, one, draws)
 
 
 def in_each_world(
