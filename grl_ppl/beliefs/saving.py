@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from grl_ppl.beliefs.joint import JointBelief
 
 VERSION = 4
-"""Version 3 lacks `own_code`, as does any belief whose problem has none."""
+"""Version 3 lacks `own_code`."""
 FILE = SavedFile("belief", VERSION, "a belief.nc written by grl check, fit or update", oldest=3)
 
 

@@ -192,7 +192,7 @@ class Problem(plain.Problem):
         `transitions` or `theta` (D,), and optionally `rewards` (S, A), which replace the problem's.
         The problem still says which transitions are possible.
         """
-        return completed(with_prior(self, prior))
+        return completed(with_prior(self, prior, own_code(self)))
 
     def with_factor(self, name: str, factor: Callable[[World], Any]) -> "Problem":
         """A copy whose log posterior also has the sum of `factor(world)`.

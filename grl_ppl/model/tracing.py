@@ -65,19 +65,22 @@ def as_code(
     what: str,
     function: Callable[..., Any],
     problem: Problem,
+    others: list[Code],
     *arguments: Any,
     require: Callable[[Any, Mapping[str, Any]], None] | None = None,
 ) -> Code:
     """Trace it as the samplers will, and refuse what they or the posterior could not take.
 
-    `require` is a further test of what it returns, and of its sites.
+    `others` is the problem's code so far. `require` is a further test of what it returns, and of
+    its sites.
     """
     found: list[Code] = []
+    taken = RESERVED.union(*(code.sites for code in others if code.name != what))
 
     def run(key: Key, *arguments: Any) -> Any:
         with handlers.block(), handlers.trace() as trace:
             returned = handlers.seed(function, key)(*arguments)
-        _require_usable(what, trace, problem)
+        _require_usable(what, trace, problem, taken)
         if require:
             require(returned, trace)
         observes = any(site.get("is_observed") for site in trace.values())
@@ -141,9 +144,7 @@ def _require_signature(what: str, function: Callable[..., Any], arguments: tuple
         pass
 
 
-def _require_usable(what: str, trace: Mapping[str, Any], problem: Problem) -> None:
-    codes = [problem.own_prior, *problem.knowledge.get("own", ())]
-    taken = RESERVED.union(*(code.sites for code in codes if code and code.name != what))
+def _require_usable(what: str, trace: Mapping[str, Any], problem: Problem, taken: set[str]) -> None:
     for name, site in trace.items():
         if site["type"] == "plate":
             if site["args"][1] not in (None, site["args"][0]):

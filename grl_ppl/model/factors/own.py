@@ -145,6 +145,7 @@ def with_factor(problem: Problem, name: str, function: Callable[[World], Any]) -
         name,
         function,
         problem,
+        own_code(problem),
         replace(one.map(lambda a: jnp.asarray(a[0])), process=detached(one.process)),
         require=partial(_require_terms, name),
     )

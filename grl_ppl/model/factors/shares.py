@@ -16,6 +16,7 @@ from grl_ppl.mdp.layout import KNOWN
 from grl_ppl.model.claims import Claims, Judged, action_in, number_of
 from grl_ppl.model.counts import Counts
 from grl_ppl.model.factor import Reads
+from grl_ppl.model.factors.own import own_code
 from grl_ppl.model.inputs import Place, PlacedError
 from grl_ppl.model.knowledge import Statement
 from grl_ppl.model.names import Names
@@ -147,7 +148,7 @@ class Shares(Claims):
 
     def judge(self, worlds: World, log: Counts) -> Judged:
         """The evidence is by quadrature, where the rows are Dirichlet."""
-        odds, own = self.log_odds(worlds.log_theta), log.problem.own_prior or log.problem.knowledge
+        odds, own = self.log_odds(worlds.log_theta), own_code(log.problem)
         mean = self.holds(worlds).mean(0) if own else self.mean_holds(conjugate(log).mixture)
         return Judged(((odds > self.low) & (odds < self.high)).mean(0), self.log_factors(mean))
 

@@ -216,15 +216,15 @@ def prior_worlds(problem: Problem, rng: np.random.Generator, count: int) -> Worl
 
 
 @in_float64
-def with_prior(problem: Problem, function: Callable[[], Any]) -> Problem:
-    """See `Problem.with_prior`."""
+def with_prior(problem: Problem, function: Callable[[], Any], others: list[Code]) -> Problem:
+    """See `Problem.with_prior`. `others` is the problem's code so far."""
     if not callable(function):
         raise InputError(f"prior is {function!r:.60}. Give a NumPyro function of no arguments.")
     if gives_rewards(problem):
         raise InputError(
             "prior: an earlier prior gave the rewards. Start from the problem without it."
         )
-    code = as_code("prior", function, problem)
+    code = as_code("prior", function, problem, others)
     unprobed = OwnPrior.of(replace(problem, own_prior=code))
     code = replace(code, probe=probed(lambda _: unprobed.returned()))
     prior = OwnPrior.of(problem := replace(problem, own_prior=code))
