@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from grl_ppl.arrays import Floats, generator
+from grl_ppl.arrays import ByPair, Floats, generator
 from grl_ppl.checks.against_log import against_log
 from grl_ppl.checks.conflicts import find_conflicts, plain_draws
 from grl_ppl.checks.summary.knowledge_data import expert_data
@@ -39,7 +39,7 @@ def _summary(number: ScalarPosterior, tail: float | None = None) -> Data:
     return moments
 
 
-def _by_name(problem: Problem, policy: Floats) -> Data:
+def _by_name(problem: Problem, policy: ByPair[Floats]) -> Data:
     return {
         problem.states[s]: {problem.actions[a]: policy[s, a] for a in np.flatnonzero(actions)}
         for s, actions in enumerate(offered(problem))
