@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import is_dataclass
 from functools import wraps
 from types import ModuleType
-from typing import Any, TypeAliasType, cast
+from typing import Any, cast
 from zlib import crc32
 
 import jax
@@ -22,7 +22,6 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Integer, Shaped, UInt32
 from numpy.typing import NDArray
-from typing_extensions import TypeVar
 
 from grl_ppl.errors import whole_number
 
@@ -30,39 +29,35 @@ type Floats = NDArray[np.float64]
 type Ints = NDArray[np.int64]
 type Bools = NDArray[np.bool_]
 
-# The `type` statement takes a default for T only from Python 3.13.
-T = TypeVar("T", bound=ArrayLike, default=Any)
-_Shaped = TypeAliasType("_Shaped", Shaped[T, "..."], type_params=(T,))
+type _Shaped[T: ArrayLike = Any] = Shaped[T, "..."]
 type Array = _Shaped[Any]
 """An array or a number, of any shape or of one that the docstring gives."""
-Scalar = TypeAliasType("Scalar", Shaped[T, ""], type_params=(T,))
-Index = TypeAliasType("Index", Integer[T, ""], type_params=(T,))
+type Scalar[T: ArrayLike = Any] = Shaped[T, ""]
+type Index[T: ArrayLike = Any] = Integer[T, ""]
 """One state, action or other position; or a count of steps."""
-Key = TypeAliasType("Key", jaxtyping.Key[T, ""] | UInt32[T, "2"], type_params=(T,))
-ByState = TypeAliasType("ByState", Shaped[T, "*_batch state"], type_params=(T,))
-ByAction = TypeAliasType("ByAction", Shaped[T, "*_batch action"], type_params=(T,))
-ByPair = TypeAliasType("ByPair", Shaped[T, "*_batch state action"], type_params=(T,))
-ByMove = TypeAliasType("ByMove", Shaped[T, "*_batch state state"], type_params=(T,))
-ByTransition = TypeAliasType(
-    "ByTransition", Shaped[T, "*_batch state action state"], type_params=(T,)
-)
-ByEdge = TypeAliasType("ByEdge", Shaped[T, "*_batch edge"], type_params=(T,))
+type Key[T: ArrayLike = Any] = jaxtyping.Key[T, ""] | UInt32[T, "2"]
+type ByState[T: ArrayLike = Any] = Shaped[T, "*_batch state"]
+type ByAction[T: ArrayLike = Any] = Shaped[T, "*_batch action"]
+type ByPair[T: ArrayLike = Any] = Shaped[T, "*_batch state action"]
+type ByMove[T: ArrayLike = Any] = Shaped[T, "*_batch state state"]
+type ByTransition[T: ArrayLike = Any] = Shaped[T, "*_batch state action state"]
+type ByEdge[T: ArrayLike = Any] = Shaped[T, "*_batch edge"]
 """Over the possible transitions, in a layout's order."""
-ByParameter = TypeAliasType("ByParameter", Shaped[T, "*_batch parameter"], type_params=(T,))
+type ByParameter[T: ArrayLike = Any] = Shaped[T, "*_batch parameter"]
 """Over the entries of θ."""
-ByRow = TypeAliasType("ByRow", Shaped[T, "*_batch row"], type_params=(T,))
+type ByRow[T: ArrayLike = Any] = Shaped[T, "*_batch row"]
 """Over the unknown rows."""
-ByBlock = TypeAliasType("ByBlock", Shaped[T, "*_batch block"], type_params=(T,))
+type ByBlock[T: ArrayLike = Any] = Shaped[T, "*_batch block"]
 """Over a mixture's independent blocks of rows."""
-ByReward = TypeAliasType("ByReward", Shaped[T, "*_batch reward"], type_params=(T,))
+type ByReward[T: ArrayLike = Any] = Shaped[T, "*_batch reward"]
 """Over the entries of ρ, the unknown part of the rewards."""
-ByTerm = TypeAliasType("ByTerm", Shaped[T, "*_batch term"], type_params=(T,))
+type ByTerm[T: ArrayLike = Any] = Shaped[T, "*_batch term"]
 """Over a factor's log terms, such as one for each statement."""
-ByArm = TypeAliasType("ByArm", Shaped[T, "arm *_runs"], type_params=(T,))
+type ByArm[T: ArrayLike = Any] = Shaped[T, "arm *_runs"]
 """Over a bandit's arms, and then any runs."""
-ByCoordinate = TypeAliasType("ByCoordinate", Shaped[T, "*_batch coordinate"], type_params=(T,))
+type ByCoordinate[T: ArrayLike = Any] = Shaped[T, "*_batch coordinate"]
 """Over the coordinates of a model-free learner's state."""
-ByWeight = TypeAliasType("ByWeight", Shaped[T, "*_batch weight"], type_params=(T,))
+type ByWeight[T: ArrayLike = Any] = Shaped[T, "*_batch weight"]
 """Over the parameters of a model-free policy."""
 
 STATIC = {"static": True}

@@ -4,6 +4,7 @@ It checks array types alone, since many tests pass other arguments of a wrong ty
 axis must have one size throughout a call, and the size that it has in the problem at hand.
 """
 
+from annotationlib import Format, get_annotations
 from dataclasses import is_dataclass
 from functools import cache, wraps
 from typing import get_args, get_origin
@@ -38,7 +39,7 @@ def _fields(kind):
         return {}
     bases = reversed(kind.__mro__)
     return _array_hints(
-        {k: v for b in bases for k, v in vars(b).get("__annotations__", {}).items()}
+        {k: v for b in bases for k, v in get_annotations(b, format=Format.FORWARDREF).items()}
     )
 
 

@@ -33,7 +33,7 @@ class NormalGamma(NamedTuple):
     shape: Array
     rate: Array
 
-    def after(self, value: Array, variance: Array = 0) -> "NormalGamma":
+    def after(self, value: Array, variance: Array = 0) -> NormalGamma:
         """The conjugate update, on the first two moments of one return."""
         mean, weight, shape, rate = self
         surprise = weight * (value - mean) ** 2 / (weight + 1)

@@ -95,7 +95,7 @@ class Runs(Result):
         """Each agent's total reward and regret at the last step."""
         return self.curves.isel(step=-1, drop=True).to_dataframe()
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Total reward and regret against time, with bands of two standard errors."""
         from grl_ppl.figures import learning_curves  # Matplotlib is slow to import.
 

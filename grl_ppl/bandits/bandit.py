@@ -97,7 +97,7 @@ class Bandit:
         at, history = self._settings.number(arm), self._history
         try:
             usable = isfinite(reward) and abs(reward := float(reward)) <= LARGEST
-        except (OverflowError, TypeError):
+        except OverflowError, TypeError:
             usable = False
         if not usable:
             raise InputError(f"the reward is {reward!r}. Give one number within ±{LARGEST:g}.")
@@ -156,7 +156,7 @@ class Bandit:
 
     def plot(
         self, after: Sequence[int] | None = None, *, arms: Iterable[Label] | None = None
-    ) -> "Figure":
+    ) -> Figure:
         """Each arm's posterior over time, with the opinion.
 
         Args:
@@ -213,7 +213,7 @@ class Bandit:
         return Marginals(self._history_of(seen).belief, self._settings.weights)
 
     @classmethod
-    def _restored(cls, state: Any) -> "Bandit":
+    def _restored(cls, state: Any) -> Bandit:
         options = {name: state[name] for name in ("policy", "opinion", "doubt", "discount")}
         bandit = cls(state["arms"], prior=_FAMILIES[state["family"]](**state["prior"]), **options)
         *earlier, seen = (

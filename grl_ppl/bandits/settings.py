@@ -114,7 +114,7 @@ class Settings:
         """The position of an arm."""
         try:
             return self._numbers[arm]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             known = [repr(label) for label in self.arms]
             if str(arm) in self.names:
                 meant = known[self.names.index(str(arm))]

@@ -53,7 +53,7 @@ class Simulation(Tabular):
         """By policy, at the last step."""
         return self.curves.isel(step=-1, drop=True).to_dataframe()
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Regret against time, with bands of two standard errors."""
         from grl_ppl.figures import learning_curves  # Matplotlib is slow to import.
 

@@ -40,7 +40,7 @@ def read[T](path: Path, restore: Callable[[Any], T]) -> T:
     try:
         saved = json.loads(content)
         kind, version = saved["format"], saved["format_version"]
-    except (LookupError, RecursionError, TypeError, ValueError):
+    except LookupError, RecursionError, TypeError, ValueError:
         raise unusable from None
     if kind == FORMAT and isinstance(version, int) and version > VERSION:
         raise InputError(
@@ -53,5 +53,5 @@ def read[T](path: Path, restore: Callable[[Any], T]) -> T:
         raise unusable
     try:
         return restore(saved["bandit"])
-    except (LookupError, OverflowError, TypeError, ValueError):
+    except LookupError, OverflowError, TypeError, ValueError:
         raise unusable from None

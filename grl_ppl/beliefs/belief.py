@@ -54,7 +54,7 @@ class Belief:
     """How many of the transitions came after the fit."""
     details: Mapping[str, float] = field(default_factory=dict)
     """What the fit measured, and its settings: `zeta`, `epsilon` and so on."""
-    recent: "HashTrieMap[int, HashTrieMap[int, int]]" = field(default_factory=HashTrieMap)
+    recent: HashTrieMap[int, HashTrieMap[int, int]] = field(default_factory=HashTrieMap)
     """What `observe` added, by block and then by edge. Beliefs share all but what differs."""
     rewards: Rewards | None = None
     """The belief about the unknown rewards, independent of θ."""

@@ -28,7 +28,7 @@ def family_variables(family: Family) -> dict[str, str]:
     return {name: f"{kind}_{name}" for name in vars(family) if name not in fixed}
 
 
-def save_belief(belief: "Belief", path: Path) -> None:
+def save_belief(belief: Belief, path: Path) -> None:
     """Write the mixture, its problem and its counts."""
     problem, (mixture, ambiguous), mdp = belief.problem, belief.unsplit, belief.problem.mdp
     seen = np.flatnonzero(belief.counts.by_edge)

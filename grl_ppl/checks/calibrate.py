@@ -61,7 +61,7 @@ class Calibration(Result):
         dataset = xr.Dataset(variables)
         return xr.DataTree.from_dict({"prior_sbc": dataset})
 
-    def plot(self, subject: Subject | None = None, most: int = 4) -> "Figure":
+    def plot(self, subject: Subject | None = None, most: int = 4) -> Figure:
         """ArviZ's ECDF plot of a subject's least uniform quantities; by default the first's."""
         from grl_ppl.checks.summary.plots import plot_ranks  # Matplotlib is slow to import.
 

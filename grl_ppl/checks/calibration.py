@@ -80,7 +80,7 @@ class Replicates:
         worlds: World,
         observations: int,
         rng: np.random.Generator,
-    ) -> "Replicates":
+    ) -> Replicates:
         """With `observations` of every unknown row and reward, and the choices made afresh."""
         logs = [as_counts(problem, None)] * len(worlds.theta)
         for factor in model.factors:

@@ -58,7 +58,7 @@ def judge(draws: Draws) -> dict[Statement, Judged]:
             claims.size(worlds).T,
             claims.chances(problem),
         )
-        found |= dict(zip(kind.among(problem), map(Judged, *columns), strict=True))
+        found |= dict(zip(kind.among(problem), map(Judged, *columns, strict=True), strict=True))
     return {each: found[each] for each in problem.statements if each in found}
 
 

@@ -157,7 +157,7 @@ def calibrate(given: Given, source: str, replicates: int, observations: int) -> 
 
 
 def run(
-    given: Given, source: str, agents: list[str], steps: int, count: int, worlds: "Origin"
+    given: Given, source: str, agents: list[str], steps: int, count: int, worlds: Origin
 ) -> Output:
     """`grl run`."""
     with working_on(given, source, _room_for(RUNS)) as counts:

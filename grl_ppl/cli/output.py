@@ -18,7 +18,7 @@ class Output(NamedTuple):
     data: Data
     sections: list[Section]
 
-    def saved_in(self, where: Path | None) -> "Output":
+    def saved_in(self, where: Path | None) -> Output:
         """With a last line that says so."""
         line = Section(f"Saved in {where}" if where else "Nothing was saved: --out does that.", [])
         return Output(self.data | {"saved": where and str(where)}, [*self.sections, line])

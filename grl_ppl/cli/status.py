@@ -30,7 +30,7 @@ def exit_status() -> Iterator[None]:
     """Turn any error into a message and a status."""
     try:
         yield
-    except (BrokenPipeError, SystemExit):  # Rich turns the first into the second, with status 1.
+    except BrokenPipeError, SystemExit:  # Rich turns the first into the second, with status 1.
         raise typer.Exit(CLOSED_PIPE) from None
     except Exception as error:
         if _out_of_memory(error):

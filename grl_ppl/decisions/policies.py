@@ -158,7 +158,7 @@ def _from_entries(problem: Problem, entries: Iterable[_Entry]) -> ByPair[Floats]
             raise InputError(f"{place}: {problem.describe(s, a)} is given twice. Keep one.")
         try:
             weights[s, a] = float(probability)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             weights[s, a] = np.nan
         if not 0 <= weights[s, a] <= 1 + 1e-9:
             raise InputError(

@@ -62,7 +62,7 @@ class Evaluation(Result):
         """Empty. Only a `Plan` has a frontier between the best mean and the best tail."""
         return pd.DataFrame()
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The policies' value distributions, and their means against their tails."""
         from grl_ppl.decisions.plots import plot_decision  # Matplotlib is slow to import.
 

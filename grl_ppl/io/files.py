@@ -57,7 +57,7 @@ def unpacked(path: Path, most: int) -> bytes:
                 require_size(str(path), most + len(file.read(1)), most)
                 file.seek(0)
             content: bytes = file.read(most + 1)
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:  # Each kind of compression has errors of its own.
         raise InputError(f"{path}: this cannot be unpacked ({error}). Is it damaged?") from None

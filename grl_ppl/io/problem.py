@@ -38,7 +38,7 @@ class Problem(plain.Problem):
     """
 
     @staticmethod
-    def from_dict(content: Mapping[str, Any]) -> "Problem":
+    def from_dict(content: Mapping[str, Any]) -> Problem:
         """Build from what a problem file holds. A `log` is relative to the working folder."""
         return completed(from_dict(content, Path()))
 
@@ -59,7 +59,7 @@ class Problem(plain.Problem):
         actions: Sequence[str] | None = None,
         s_indices: ArrayLike | None = None,
         a_indices: ArrayLike | None = None,
-    ) -> "Problem":
+    ) -> Problem:
         """Build from arrays. Those of pandas and xarray are read by their axes' names and labels.
 
         In place of (S, A, S), give a sparse (S, S) matrix for each action, or see `s_indices`.
@@ -100,7 +100,7 @@ class Problem(plain.Problem):
         opinions: ArrayLike | None = None,
         *,
         action_mask: bool = True,
-    ) -> "Problem":
+    ) -> Problem:
         """Build from a Gymnasium environment with a transition table, which becomes the truth.
 
         `prior` is the concentration on each next state that the table lists (`support="table"`)
@@ -129,7 +129,7 @@ class Problem(plain.Problem):
         *,
         coupling: CouplingName | None = None,
         temperature: float | None = None,
-    ) -> "Problem":
+    ) -> Problem:
         """A copy with other opinions, coupling or temperature; what is not given is kept.
 
         `opinions` is (S, A) concentrations, or a mapping as under `opinions` in a problem file.
@@ -149,7 +149,7 @@ class Problem(plain.Problem):
         features: Mapping[str, Mapping[str, Any]] | None = None,
         truth: ArrayLike | None = None,
         costs: bool = False,
-    ) -> "Problem":
+    ) -> Problem:
         """A copy in which unknown rewards add to the known ones, in place of any earlier ones.
 
         Each array is a number, (S,) or (S, A). NaN leaves a pair out.
@@ -170,13 +170,13 @@ class Problem(plain.Problem):
         by_pair = gaussian | {"ones": ones, "zeros": zeros, "truth": truth}
         return completed(with_unknown_rewards(self, by_pair, features or {}, costs=costs))
 
-    def with_statements(self, statements: Sequence[Mapping[str, Any]]) -> "Problem":
+    def with_statements(self, statements: Sequence[Mapping[str, Any]]) -> Problem:
         """A copy with these statements, each as in a problem file, in place of any earlier ones."""
         return completed(with_statements(self, statements))
 
     def with_choices(
         self, choices: Any = None, scale: float | Mapping[str, float] | None = None
-    ) -> "Problem":
+    ) -> Problem:
         """A copy with other recorded choices, or another scale; what is not given is kept.
 
         `choices` is a table of `state`, `action` and optionally `count`; or
@@ -185,7 +185,7 @@ class Problem(plain.Problem):
         """
         return completed(with_choices_from(self, choices, scale))
 
-    def with_prior(self, prior: Callable[[], Any]) -> "Problem":
+    def with_prior(self, prior: Callable[[], Any]) -> Problem:
         """A copy whose unknown rows come from a NumPyro function, in place of their Dirichlets.
 
         `prior` takes no arguments, and returns the transitions (S, A, S); or a dict with
@@ -194,7 +194,7 @@ class Problem(plain.Problem):
         """
         return completed(with_prior(self, prior, own_code(self)))
 
-    def with_factor(self, name: str, factor: Callable[[World], Any]) -> "Problem":
+    def with_factor(self, name: str, factor: Callable[[World], Any]) -> Problem:
         """A copy whose log posterior also has the sum of `factor(world)`.
 
         `factor` is JAX code, and may sample NumPyro sites of its own. It replaces any earlier

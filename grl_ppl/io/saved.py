@@ -45,7 +45,7 @@ class SavedFile(NamedTuple):
                 data.load()
         except InputError:
             raise
-        except (OSError, RuntimeError, LookupError, ValueError):
+        except OSError, RuntimeError, LookupError, ValueError:
             raise unusable from None
         if data.attrs.get("format") != f"grl_ppl {self.kind}":
             raise unusable
@@ -58,5 +58,5 @@ class SavedFile(NamedTuple):
             )
         try:
             return restore(data)
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             raise unusable from None

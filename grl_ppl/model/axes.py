@@ -59,7 +59,7 @@ def _means(name: str, axis: str) -> bool:
     return bool(re.fullmatch(spellings, re.sub(r"[\s_.-]", "", name.casefold())))
 
 
-def _numeric(labels: Sequence[str]) -> "pd.Index[Any] | None":
+def _numeric(labels: Sequence[str]) -> pd.Index[Any] | None:
     values = pd.Index(pd.to_numeric(np.array(labels, object), errors="coerce"))
     return None if values.hasnans else values
 

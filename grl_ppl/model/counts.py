@@ -90,14 +90,14 @@ class Counts:
         columns["next_state"] = states[problem.mdp.next_state[seen]]
         return pd.DataFrame(columns | {"count": self.by_edge[seen]})
 
-    def unordered(self) -> "Counts":
+    def unordered(self) -> Counts:
         """Without the order of the log, which takes memory in proportion to its length."""
         return replace(self, steps=None)
 
-    def __add__(self, other: "CountsLike") -> "Counts":
+    def __add__(self, other: CountsLike) -> Counts:
         return self.plus(other)
 
-    def plus(self, other: "CountsLike", *, again: bool = False) -> "Counts":
+    def plus(self, other: CountsLike, *, again: bool = False) -> Counts:
         """The same as `+`. A file that was counted already is refused, unless meant `again`."""
         other = as_counts(self.problem, other)
         if not again:
@@ -111,7 +111,7 @@ class Counts:
         by_edge = self.by_edge + other.by_edge
         return Counts(self.problem, by_edge, unused, steps, rewards, notes, stamps)
 
-    def __radd__(self, other: "CountsLike") -> "Counts":
+    def __radd__(self, other: CountsLike) -> Counts:
         return self if isinstance(other, int) and other == 0 else self + other  # `sum` starts at 0.
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
@@ -190,7 +190,10 @@ def _moved_rewards(problem: Problem, counts: Counts) -> Tally | None:
         kinds = rewards.unknown, rewards.binary * rewards.sign, np.isinf(rewards.noise)
         return problem.states, problem.actions, rewards.known, *kinds
 
-    if not (before and all(map(np.array_equal, traits(old, before), traits(problem, after)))):
+    if not (
+        before
+        and all(map(np.array_equal, traits(old, before), traits(problem, after), strict=True))
+    ):
         raise InputError(
             "counts: this log was read for a problem with other rewards. Read it again with "
             "read_log(log, problem)."

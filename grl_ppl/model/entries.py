@@ -26,11 +26,11 @@ class Entries(NamedTuple):
     next_state: Ints
     value: Floats
 
-    def where(self, kept: ByPair[Bools]) -> "Entries":
+    def where(self, kept: ByPair[Bools]) -> Entries:
         """Only those of the pairs that are `kept`."""
         return Entries._make(column[kept[self.state, self.action]] for column in self)
 
-    def at(self, other: "Entries", shape: tuple[int, int, int]) -> Floats:
+    def at(self, other: Entries, shape: tuple[int, int, int]) -> Floats:
         """The values on another's transitions; 0 where there is none."""
         mine, theirs = (np.ravel_multi_index(each[:3], shape) for each in (self, other))
         order = np.argsort(mine)

@@ -52,7 +52,7 @@ def as_floats(name: str, given: ArrayLike) -> Floats:
     """An argument as float64, copied only if it has to be."""
     try:
         return np.asarray(given, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise PlacedError((name,), "this is not an array of numbers. Give one.") from None
 
 

@@ -100,7 +100,7 @@ class Model:
         terms = (factor.log_terms_on_host(worlds).sum(-1) for factor in self.tilt)
         return np.asarray(sum(terms, np.zeros(worlds.batch)))
 
-    def log_ratio(self, other: "Model", worlds: World) -> Floats:
+    def log_ratio(self, other: Model, worlds: World) -> Floats:
         """The log of this posterior over another of the same log, up to a constant."""
         ratio = np.zeros(worlds.batch)
         if isinstance(self.prior, RowPrior) and isinstance(other.prior, RowPrior):
@@ -118,4 +118,4 @@ class Model:
 
 def _alike(first: Factor, second: Factor) -> bool:
     (ours, form), (theirs, other) = jax.tree.flatten(first), jax.tree.flatten(second)
-    return form == other and all(map(np.array_equal, ours, theirs))  # type: ignore[operator]
+    return form == other and all(map(np.array_equal, ours, theirs, strict=True))  # type: ignore[operator]

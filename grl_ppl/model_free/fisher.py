@@ -20,7 +20,7 @@ class Fisher(NamedTuple):
     ridge: Scalar
 
     @classmethod
-    def of(cls, matrix: ByWeight) -> "Fisher":
+    def of(cls, matrix: ByWeight) -> Fisher:
         """Factorise G. A parameter that no score depends on has no information, and never moves."""
         xp, diagonal = namespace(matrix), matrix.diagonal()
         ridge = RIDGE * diagonal + np.sqrt(np.finfo(diagonal.dtype).tiny)

@@ -25,7 +25,7 @@ class Trace(NamedTuple):
     """The conditional variance of ε, over σ²."""
 
     @classmethod
-    def fresh(cls, size: int) -> "Trace":
+    def fresh(cls, size: int) -> Trace:
         """At the start of an episode."""
         return cls(jnp.zeros(size), jnp.ones(()))
 

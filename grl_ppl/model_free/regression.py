@@ -36,7 +36,7 @@ class Spectrum(NamedTuple):
         kept = variances > len(variances) * np.finfo(float).eps * self.values[-1]
         return np.asarray((self.vectors[:, kept] / np.sqrt(variances[kept])).T @ columns)
 
-    def noise_posterior(self, columns: Floats) -> "NoisePosterior":
+    def noise_posterior(self, columns: Floats) -> NoisePosterior:
         """The posterior of σ on a grid, if column j ~ N(0, c_j (K + σ² I))."""
         noises = _RATIOS * (self.values[-1] or 1)
         variances = self.values + noises[:, None]

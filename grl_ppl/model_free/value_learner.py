@@ -140,7 +140,7 @@ class GPSARSA(Learner):
         q = self.q(states)
         return Normal(*(part[np.arange(len(part)), q.mean.argmax(1)] for part in q))
 
-    def plot(self, names: Sequence[str] | None = None, axes: Sequence[int] = (0, 1)) -> "Figure":
+    def plot(self, names: Sequence[str] | None = None, axes: Sequence[int] = (0, 1)) -> Figure:
         """The value and its standard deviation over two coordinates, with the rest at their middle.
 
         `names` has one for each coordinate of a state.

@@ -22,7 +22,7 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def about_log(counts: "Counts") -> Data:
+def about_log(counts: Counts) -> Data:
     """What was counted, and what was not."""
     unread = {"unused_columns": counts.unused_columns, "log_notes": counts.notes}
     return {"transitions_seen": counts.total} | unread

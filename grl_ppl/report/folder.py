@@ -33,7 +33,7 @@ def _summary(rewards: object, choices: object, checked: bool) -> list[str]:
     return [*always, *(name for name, written in optional.items() if written)]
 
 
-def summary_files(problem: "Problem", *, checked: bool) -> list[str]:
+def summary_files(problem: Problem, *, checked: bool) -> list[str]:
     """Of `sample` or of `check`, less the belief, which outlives the result that it came with."""
     return _summary(problem.reward_labels, problem.choices, checked)
 

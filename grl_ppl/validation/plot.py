@@ -37,7 +37,7 @@ def plot_validation(claims: Claims, sampling: Sampling, most: int) -> Figure:
     chosen = list(islice(_least_agreeing(claims, sampling.table), most))
     titles = figures.titles(line["quantity"] for line, _ in chosen)
     gaps = (f"{abs(line['z']):.1f} standard errors" for line, _ in chosen)
-    figure, panels = figures.panels(list(map("{}\n{}".format, titles, gaps)))
+    figure, panels = figures.panels(list(map("{}\n{}".format, titles, gaps, strict=True)))
     for axes, (line, at) in zip(panels, chosen, strict=True):
         site, chart = line["site"], claims.charts[line["site"]]
         both = claims.draws[site], pooled(sampling.run.draws[site])

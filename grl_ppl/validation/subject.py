@@ -27,7 +27,7 @@ class Box:
     """An argument of compiled code: traced, or baked in if it cannot be traced."""
 
     traced: Any
-    baked: "_Opaque | None" = field(metadata=STATIC)
+    baked: _Opaque | None = field(metadata=STATIC)
 
     @property
     def content(self) -> Any:

@@ -76,7 +76,7 @@ class Validation(Tabular):
         run = self.sampling.run
         return from_dict({"posterior": run.draws, "sample_stats": run.stats})
 
-    def plot(self, most: int = 8) -> "Figure":
+    def plot(self, most: int = 8) -> Figure:
         """The closed form over the draws of NUTS, for the `most` scalars that agree least."""
         from grl_ppl.validation.plot import plot_validation  # Matplotlib is slow to import.
 

@@ -64,7 +64,9 @@ def test_the_tracker_follows_the_closed_form_for_rewards(float64):
     tracker, log = jax.device_put(Context.of(PAID, None, 0).tracker), LOG.dropna()
     seen, after = tracker.start(), jax.jit(tracker.after)
     for state, action, reached, reward in log.itertuples(index=False):
-        s, a, n = map(PAID.number, ("state", "action", "state"), (state, action, reached))
+        s, a, n = map(
+            PAID.number, ("state", "action", "state"), (state, action, reached), strict=True
+        )
         seen = after(seen, Step(s, a, reward, n, False, False))
     belief = grl.fit(PAID, grl.read_log(log, PAID))
     np.testing.assert_allclose(jax.jit(tracker.mean_world)(seen)[1], belief.reward_mean())

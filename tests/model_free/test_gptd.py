@@ -159,7 +159,7 @@ def test_gpsarsa_is_gptd_on_pairs_and_finds_the_policys_q(table_steps, float64):
     ends = np.flatnonzero(table_steps.terminated)[:-1] + 1
     pairs = np.column_stack([table_steps.state, table_steps.action])
     centred = table_steps.reward - 3 * (1 - 0.9 * ~table_steps.terminated)
-    episodes = list(map(mf.Episode, np.split(pairs, ends), np.split(centred, ends)))
+    episodes = list(map(mf.Episode, np.split(pairs, ends), np.split(centred, ends), strict=True))
     found = np.array(sarsa_q(table_sarsa(0.9, 2.0), table_steps))
     np.testing.assert_allclose(found, mf.gptd(episodes, mf.delta_kernel(), 0.9, 2).value(PAIRS))
 

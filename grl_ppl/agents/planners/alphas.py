@@ -58,7 +58,7 @@ def _successors(
     """For each action of a state, its successors as seen from the state's points."""
     shares = points.shares[points.state == state]
     used = np.unique(shares.indices)
-    shares = shares[:, used]  # type: ignore[index]
+    shares = shares[:, used]
     seen, _ = beliefs_after(basis.tracker, points.counts[used])
 
     def along(edge: int) -> tuple[Floats, Floats]:

@@ -95,13 +95,13 @@ class BayesAdaptiveMDP:
 
     def q(
         self, depth: int, at: object = None, *, most_seconds: float = SECONDS_TO_DECIDE
-    ) -> "pd.Series[float]":
+    ) -> pd.Series[float]:
         """By action: the exact Bayes-optimal return over `depth` steps, by forward search."""
         found = self._tree(at, depth, most_seconds).root.q
         values = {self.problem.actions[action]: lower for action, (lower, _) in found.items()}
         return pd.Series(values, dtype=float, name="q").rename_axis("action")
 
-    def plot(self, depth: int = 2, at: object = None) -> "Figure":
+    def plot(self, depth: int = 2, at: object = None) -> Figure:
         """Every hyper-state within `depth` steps, with its value. The best actions are bold."""
         from grl_ppl.agents.planners.plot import plot_levels  # Matplotlib is slow to import.
 

@@ -33,7 +33,7 @@ class HyperState(NamedTuple):
     state: int
     seen: Observations = ()
 
-    def after(self, move: "Move") -> "HyperState":
+    def after(self, move: Move) -> HyperState:
         """One step later."""
         seen = tuple(sorted((*self.seen, move.observation))) if move.observation else self.seen
         return HyperState(move.next_state, seen)

@@ -59,7 +59,7 @@ class Node:
         """What is still unknown of its value."""
         return self.upper - self.lower
 
-    def most_promising(self) -> "Node":
+    def most_promising(self) -> Node:
         """Under the action with the largest upper value, the child with most weight · gap."""
         branches = self.branches[max(self.q, key=lambda action: self.q[action][1])]
         return max(branches, key=lambda branch: branches[branch] * branch[1].gap)[1]

@@ -31,7 +31,7 @@ def basis_functions(points: Points, log_targets: Floats, threshold: float) -> By
     found: list[Floats] = []
     while len(found) < MOST_FUNCTIONS:
         # Least squares against several targets is least squares against their mean.
-        x = lsq_linear(design, log_psi.mean(0), bounds, method="bvls").x  # type: ignore[operator]
+        x = lsq_linear(design, log_psi.mean(0), bounds, method="bvls").x
         found.append(np.maximum(x[1:] + 1, least))
         with np.errstate(over="ignore"):  # A fit that far off ends the search.
             residual = np.exp(log_psi) - np.exp(design @ x)

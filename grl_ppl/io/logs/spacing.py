@@ -39,7 +39,7 @@ class Ticks(NamedTuple):
     """The names of the columns that gave the times."""
 
     @classmethod
-    def one_each(cls, rows: Ints, *notes: str) -> "Ticks":
+    def one_each(cls, rows: Ints, *notes: str) -> Ticks:
         """Every row is a step after the one before."""
         return cls(rows, *(np.arange(len(rows)),) * 2, None, notes)
 
@@ -64,7 +64,7 @@ class Course(NamedTuple):
     """If there is a step, the gaps in steps, without those of 0."""
 
     @classmethod
-    def of(cls, times: Times, episode: Ints) -> "Course":
+    def of(cls, times: Times, episode: Ints) -> Course:
         """Empty cells are passed over."""
         values, found = times.values, []
         for rows in np.argsort(episode, stable=True), np.lexsort((values, episode)):

@@ -33,7 +33,7 @@ _FORMULA = (
 def _unpacking(table: Table, kind: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
+    except InputError, MemoryError, KeyboardInterrupt, SystemExit:
         raise
     except BaseException as error:  # A panic in calamine's Rust is no Exception.
         raise InputError(

@@ -39,7 +39,7 @@ def coded(column: pd.Series) -> tuple[Any, Sequence[Any]]:
             return values, range(top + 1)
     try:
         codes, cells = pd.factorize(column, use_na_sentinel=False)
-    except (TypeError, NotImplementedError):  # Cells such as lists have no hash.
+    except TypeError, NotImplementedError:  # Cells such as lists have no hash.
         codes, cells = pd.factorize(column.map(str))
     # As a Python float, the float32 0.1 would be 0.10000000149.
     return codes, list(cells.to_numpy()) if cells.dtype == np.float32 else cells.tolist()

@@ -20,7 +20,7 @@ class Interval(NamedTuple):
     unit: str = ""
 
     @classmethod
-    def parse(cls, given: object) -> "Interval":
+    def parse(cls, given: object) -> Interval:
         """From what a user typed."""
         parts = re.fullmatch(
             rf"(\d*\.?\d+(?:e-?\d\d?)?) ?({'|'.join(_UNITS)})?", str(given).lower()
@@ -33,7 +33,7 @@ class Interval(NamedTuple):
         return cls(float(parts[1]), parts[2] or "")
 
     @classmethod
-    def of_seconds(cls, seconds: float) -> "Interval":
+    def of_seconds(cls, seconds: float) -> Interval:
         """In the largest unit that measures it."""
         for unit, length in _UNITS.items():
             if (size := round(seconds / length)) and abs(seconds / length - size) < 1e-6:

@@ -115,7 +115,7 @@ def _require_terms(name: str, returned: Any, trace: Mapping[str, Any]) -> None:
         return
     try:
         terms = jnp.asarray(returned)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"{name}: it returns a {type(returned).__name__}. Return one array of log terms."
         ) from None

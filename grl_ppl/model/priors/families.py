@@ -52,18 +52,18 @@ class Tally(NamedTuple):
         mean = np.bincount(pair, times * reward, pairs) / np.maximum(seen, 1)
         return cls(seen, mean, np.bincount(pair, times * (reward - mean[pair]) ** 2, pairs) + 0.0)
 
-    def merged(self, other: "Tally") -> "Tally":
+    def merged(self, other: Tally) -> Tally:
         """Of both sets of rewards, without cancellation (Chan, Golub and LeVeque 1979)."""
         seen, gap = self.seen + other.seen, other.mean - self.mean
         share = other.seen / namespace(seen).maximum(seen, 1)
         between = self.seen * share * gap**2
         return Tally(seen, self.mean + share * gap, self.squares + other.squares + between)
 
-    def at(self, pairs: Array) -> "Tally":
+    def at(self, pairs: Array) -> Tally:
         """Of these pairs alone."""
         return Tally(*(column[pairs] for column in self))
 
-    def with_reward(self, pair: Index, reward: Scalar) -> "Tally":
+    def with_reward(self, pair: Index, reward: Scalar) -> Tally:
         """After one more reward, inside compiled code."""
         new = self.at(pair).merged(Tally(1, reward, 0))
         return Tally(*(column.at[pair].set(value) for column, value in zip(self, new, strict=True)))
