@@ -149,7 +149,7 @@ class Layout:
         """The most edges that any pair has. Only on the host."""
         return int(np.diff(self.first_edge).max())
 
-    def with_bonus(self, bonus: ByPair) -> "Layout":
+    def with_bonus(self, bonus: ByPair) -> Layout:
         """With `bonus` added to each pair's rewards."""
         by_pair = None if self.pair_reward is None else self.pair_reward + bonus
         return replace(self, reward=self.reward + bonus.ravel()[self.pair], pair_reward=by_pair)

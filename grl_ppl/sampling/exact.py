@@ -44,7 +44,7 @@ class Sampler:
         return all(log is self.logs[0] for log in self.logs)
 
     @cached_property
-    def _parts(self) -> tuple["Sampler", "Sampler"]:
+    def _parts(self) -> tuple[Sampler, Sampler]:
         """With an informed expert, and without the opinions."""
         models = self.model.trusting(), self.model.without_opinions()
         informed, without = (Sampler(each, self.logs, self.rng, self.method) for each in models)

@@ -100,7 +100,7 @@ class _Population:
         draws = self.rng.random((n, parts))
         chosen = (draws < share) | (draws == draws.min(1, keepdims=True))
         masks = space.rows.spread(chosen[:, : space.rows.count]), chosen[:, space.rows.count :]
-        moved = self._offer(Points(*map(np.where, masks, fresh, self.points)), 0)
+        moved = self._offer(Points(*map(np.where, masks, fresh, self.points, strict=True)), 0)
         self.refreshed = float(np.clip(share * np.exp(2 * (moved - 0.3)), 0.5 / parts, 1))
         return moved * float(chosen.mean())
 

@@ -45,7 +45,7 @@ class Points(NamedTuple):
     z: Floats
     """(n, Z)"""
 
-    def take(self, at: Any) -> "Points":
+    def take(self, at: Any) -> Points:
         """Some of them."""
         return Points(self.logs[at], self.z[at])
 
@@ -176,7 +176,7 @@ class Reference:
     wide_z: Bools
 
     @classmethod
-    def everywhere(cls, space: Space, *, wide: bool) -> "Reference":
+    def everywhere(cls, space: Space, *, wide: bool) -> Reference:
         """Wide in all of the rows and coordinates, or in none."""
         return cls(space, np.arange(space.rows.count * wide), np.full(space.coordinates, wide))
 
