@@ -14,6 +14,7 @@ from grl_ppl.arrays import Array, Floats
 
 STEP = 0.01
 """Of the finite differences, in estimated standard deviations."""
+MOST_ROUNDS = 30
 NEGLIGIBLE = 12
 """A mode whose log density is lower by this much."""
 
@@ -23,6 +24,26 @@ class Frame(NamedTuple):
 
     centre: Array
     root: Array
+
+
+def _spread(slope: Callable[[Floats], tuple[float, Floats]], frame: Frame) -> Frame:
+    """Newton's method on the mean gradient over the frame's normal (Opper and Archambeau 2009).
+
+    A mode may lie in the neck of a funnel, and this leads from there to the posterior's bulk.
+    """
+    (centre, root), rng = frame, np.random.default_rng(0)
+    for _ in range(MOST_ROUNDS):
+        u = rng.choice([-1.0, 1.0], (2 * len(centre) + 4, len(centre)))
+        ahead, behind = (np.array([slope(centre + root @ x)[1] for x in s * u]) for s in (1, -1))
+        hessian = np.linalg.lstsq(u, (ahead - behind) @ root / 2)[0]
+        curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+        change = axes / np.sqrt(curvature.clip(1 / 2, 4))
+        step = change.T @ root.T @ (ahead + behind).mean(0) / 2
+        root, size = root @ change, np.linalg.norm(step)
+        centre = centre - root @ step / max(size, 1)
+        if size < 0.5 and np.abs(np.log(curvature.clip(1e-9))).max() < 0.7:
+            break
+    return Frame(centre, root)
 
 
 def laplace(slope: Callable[[Floats], tuple[Array, Array]], starts: Floats) -> list[Frame]:
@@ -43,7 +64,7 @@ def laplace(slope: Callable[[Floats], tuple[Array, Array]], starts: Floats) -> l
         rises = [on_host(mode.x + h)[1] - on_host(mode.x - h)[1] for h in np.diag(steps)]
         hessian = np.array(rises) / (2 * steps[:, None])
         curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
-        return Frame(mode.x, axes / np.sqrt(np.maximum(curvature, 1)))
+        return _spread(on_host, Frame(mode.x, axes / np.sqrt(np.maximum(curvature, 1))))
 
     with np.errstate(all="ignore"):
         modes = [

@@ -17,10 +17,10 @@ from grl_ppl.model.problem import Problem
 from grl_ppl.model.registry import beyond_the_thesis, kinds_in
 from grl_ppl.model.world import Process, World
 from grl_ppl.parallel import in_threads
+from grl_ppl.sampling.by_nuts import by_nuts
 from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.gibbs import Gibbs
 from grl_ppl.sampling.rows import Tilted
-from grl_ppl.sampling.target import by_nuts
 
 Method = Literal["auto", "nuts"]
 
