@@ -18,8 +18,7 @@ from grl_ppl.model.factors.own import own_code
 from grl_ppl.model.registry import expert_matters, is_conjugate
 from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.exact import draw_until_healthy, weigh_opinions
-from grl_ppl.sampling.health import LEAST_ESS, Health
-from grl_ppl.sampling.samplers import Method
+from grl_ppl.sampling.health import Health
 from grl_ppl.sampling.second_opinion import SecondOpinion, refereed
 from grl_ppl.validation.validate import Validation
 from grl_ppl.validation.verdict import Verdict, worst
@@ -42,29 +41,26 @@ class Inference:
     second_opinion: SecondOpinion | None
 
 
-def infer(
-    counts: Counts,
-    seed: int,
-    *,
-    draws: int,
-    chains: int = 4,
-    ess: float = LEAST_ESS,
-    method: Method = "auto",
-    given: Draws | None = None,
-    referee: bool = False,
-) -> Inference:
-    """Sample until the chains are healthy, unless they are `given`, and weigh the expert."""
+def sample_for_check(
+    counts: Counts, seed: int, given: Draws | None = None
+) -> tuple[Draws, SecondOpinion | None]:
+    """Enough draws to grade a belief by, unless they are `given`; and a second opinion of them."""
     rng = generator(seed, "sample")
-    exact = given or draw_until_healthy(
-        counts, rng, draws=draws, chains=chains, ess=ess, method=method
-    )
-    exact, second = refereed(exact, generator(seed, "second opinion")) if referee else (exact, None)
+    draws = given or draw_until_healthy(counts, rng, draws=2500, ess=ESS_TO_GRADE)
+    return refereed(draws, generator(seed, "second opinion"))
+
+
+def infer(
+    exact: Draws, seed: int, second: SecondOpinion | None = None, *, resample: bool = True
+) -> Inference:
+    """Weigh the expert and the model. Without `resample`, conflicts get no chains of their own."""
+    counts = exact.counts
     plain = plain_draws(counts, seed) if expert_matters(counts.problem) else exact
     expert = weigh_expert(plain) if counts.problem.has_decisions else None
     if exact.bayes_factor is None:
         exact = replace(exact, bayes_factor=weigh_opinions(exact, generator(seed, "opinions")))
     conflicts = find_conflicts(plain, exact, seed)
-    both_ways = answers(exact, conflicts, None if given else generator(seed, "conflicts"))
+    both_ways = answers(exact, conflicts, generator(seed, "conflicts") if resample else None)
     checks = against_log(exact, conflicts, generator(seed, "the log"))
     return Inference(
         exact, plain, expert, seed, conflicts, both_ways, rationality(exact), checks, second
@@ -104,7 +100,8 @@ def investigate(
     before = (
         after if not counts.total or (given and sampled) else fit_with_health(nothing, method, seed)
     )
-    inference = infer(counts, seed, draws=2500, ess=ESS_TO_GRADE, given=given, referee=True)
+    draws, second = sample_for_check(counts, seed, given)
+    inference = infer(draws, seed, second, resample=not given)
     reference, rng = Reference(inference.draws), generator(seed, "checks")
     fits = {"refitted": reference.measure(after.belief, rng)}
     if before is not after:

@@ -11,7 +11,7 @@ import jax
 from platformdirs import user_cache_path
 
 import grl_ppl as grl
-from grl_ppl.arrays import in_float64
+from grl_ppl.arrays import generator, in_float64
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.fitting.fit import FitMethod, fit_with_health
 from grl_ppl.beliefs.loading import load_belief
@@ -46,6 +46,7 @@ from grl_ppl.report.folder import (
     summary_files,
 )
 from grl_ppl.report.result import Result
+from grl_ppl.sampling.exact import draw_until_healthy
 from grl_ppl.sampling.health import Health
 from grl_ppl.sampling.samplers import Method
 from grl_ppl.sampling.tree import as_tree
@@ -90,7 +91,9 @@ def check(given: Given, source: str, method: FitMethod) -> Output:
 def sample(given: Given, source: str, method: Method, chains: int, draws: int) -> Output:
     """`grl sample`."""
     with working_on(given, source, _room_for_summary) as counts:
-        inference = infer(counts, given.seed, draws=draws, chains=chains, method=method)
+        rng = generator(given.seed, "sample")
+        exact = draw_until_healthy(counts, rng, draws=draws, chains=chains, method=method)
+        inference = infer(exact, given.seed)
         data = inference_data(inference)
     if given.out:
         files: dict[str, object] = {"summary.json": data, **export.summary_tables(data)}

@@ -15,9 +15,9 @@ def model_finding(data: Data) -> str:
     if found["contradicted"]:
         parts = listing(found["contradicted"])
         source = "log" if data.get("problem", data)["transitions_seen"] else "prior"
-        return (
-            f"The model: the {source} contradicts {parts}. Mend that before you rely on any figure."
-        )
+        doubted = found["contradicted"] == ["the opinions"] and data["expert"]["p_informed"] < 0.5
+        upshot = "They count for little here" if doubted else "Mend that before relying on a figure"
+        return f"The model: the {source} contradicts {parts}. {upshot}."
     if found["finding"] == "consistent":
         return f"The model: consistent with the log{also}."
     return f"The model: not testable on this log{also}."

@@ -95,6 +95,11 @@ def about_decisions(data: Data, *, in_full: bool) -> Iterator[Section]:
         yield Section("Every state", cut, *_state_table(data, chosen), appendix=True)
 
 
+def _finest(parameter: Data, mean: float) -> float:
+    """What its digits must show: the sd, or the mean of an outcome that is rarer than that."""
+    return float(min(parameter["sd"], max(min(mean, 1 - mean), 1e-8)))
+
+
 def _shift(parameter: Data) -> float:
     moved = abs(parameter["mean"] - parameter.get("mean_without_expert", parameter["mean"]))
     return float(moved / parameter["sd_without_expert"]) if moved else 0.0
@@ -133,7 +138,7 @@ def about_expert(data: Data, most: int) -> Iterator[Section]:
     errors = math.sqrt(2 * math.log(1000 * max(len(data["parameters"]), 1)))
     noise = errors / math.sqrt(data["health"]["posterior"]["ess"] or 1)
     if data["parameters"] and _shift(moved := max(data["parameters"], key=_shift)) > noise:
-        before, after = rounded(moved["sd"], moved["mean_without_expert"], moved["mean"])
+        before, after = rounded(_finest(moved, moved["mean_without_expert"]), moved["mean_without_expert"], moved["mean"])
         sentences.append(
             f"{'They' if states else f'The {given}'} move {moved['label']} most, "
             f"from {before} to {after} ({_shift(moved):.2f} standard deviations)."
@@ -191,7 +196,7 @@ def about_transitions(data: Data, most: int) -> Iterator[Section]:
         [
             entry["label"],
             f"{entry['count']:,.0f}",
-            *rounded(entry["sd"], entry["mean"], entry["sd"]),
+            *rounded(_finest(entry, entry["mean"]), entry["mean"], entry["sd"]),
         ]
         for entry in chosen
     ]
