@@ -197,6 +197,8 @@ def quadrature(hard: Hard, fineness: float = 1) -> dict[str, np.ndarray]:
     cells = int(fineness * (3000, 120, 26)[count - 1])
     bulk = special.logit(np.linspace(0, 1, cells + 2)[1:-1])
     grids = [np.union1d(bulk, np.linspace(-25, 25, cells // 2))] * rows
+    if hard.kind == "tiny concentrations":
+        grids = [np.linspace(-4, 20, 3 * cells // 2)] * rows
     grids += [np.sinh(np.linspace(-4.5, 4.5, 2 * cells))] * (count - rows)
     for _ in range(2):
         points, logs = zip(*(_cells(hard, i, edges) for i, edges in enumerate(grids)), strict=True)
