@@ -1,6 +1,7 @@
 """A user's prior and factor, with an opinion: against importance sampling, and in every step."""
 
 import warnings
+from pathlib import Path
 
 import arviz as az
 import jax
@@ -134,6 +135,16 @@ def test_a_saved_belief_updates_and_refits_only_with_its_problem(problem, poster
     arguments = ["update", str(path), "--log", str(tmp_path / "log.csv"), "--out", str(path)]
     assert CliRunner().invoke(app, arguments).exit_code == 0
     assert grl.load_belief(path).counts.total == COUNTS.sum() + 1
+
+
+def test_format_version_4_still_opens_and_knows_its_code(problem, oracle):
+    path, (draws, weights, _) = Path(__file__).parents[1] / "fixtures" / "belief_v4.nc", oracle
+    belief = grl.load_belief(path)
+    assert_agree((belief.mean().to_numpy(), 0.005), weighted_mean(draws["theta"], weights))
+    np.testing.assert_array_equal(belief.counts, COUNTS)
+    assert grl.load_belief(path, problem).problem is problem
+    with pytest.raises(grl.InputError, match="what your own prior or factors compute"):
+        grl.load_belief(path, problem.with_factor("cautious", lambda world: 2 * cautious(world)))
 
 
 def test_drift_weighs_a_factor_of_the_users():
