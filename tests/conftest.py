@@ -4,8 +4,8 @@ from pathlib import Path
 import jax
 import matplotlib as mpl
 import pytest
+import shapes
 from hypothesis import settings
-from jaxtyping import install_import_hook
 
 import grl_ppl as grl
 
@@ -27,7 +27,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("--shapes"):
-        install_import_hook("grl_ppl", "shapes.checked")
+        shapes.install()
     config.addinivalue_line("filterwarnings", CACHE_RACE)
 
 

@@ -12,7 +12,7 @@ from grl_ppl.options import Count
 class Greedy(Replanner):
     """Certainty equivalence. A subclass may add an exploration bonus to the rewards."""
 
-    def bonus(self, seen: Statistics) -> ByPair:
+    def bonus(self, seen: Statistics) -> ByPair | int:
         """What is added to the expected rewards."""
         return 0
 

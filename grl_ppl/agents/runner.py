@@ -59,13 +59,13 @@ def _over_runs(function: Any, *arguments: Any) -> Any:
 
 
 @jax.jit
-def _begin(algorithm: Algorithm, simulator: Simulator, truth: Any, key: Key) -> _Run:
+def _begin(algorithm: Algorithm, simulator: Simulator, truth: Any, keys: Array) -> _Run:
     def begin(truth: Any, key: Key) -> _Run:
         own, other = jax.random.split(key)
         state = simulator.first_state(jax.random.uniform(other))
         return _Run(algorithm.with_truth(*truth).start(own), state, jnp.array(0, int), jnp.zeros(2))
 
-    return _over_runs(begin, truth, key)  # type: ignore[no-any-return]
+    return _over_runs(begin, truth, keys)  # type: ignore[no-any-return]
 
 
 def _consulted(learner: ActiveLearner, run: _Run, epoch: Epoch, best: ByAction) -> _Run:

@@ -53,7 +53,8 @@ class World:
 
     process: Process = field(metadata=STATIC)
     theta: ByParameter
-    """(parameter,) the probabilities of the unknown rows' outcomes."""
+    """(parameter,) the probabilities of the unknown rows' outcomes. None where a sampler weighs an
+    optimum alone."""
     sites: dict[str, Array] = field(default_factory=dict)
     """The other sampled values by name: the prior's own, and any `reward`, `scale` or `pi`."""
     logs: ByParameter | None = None
@@ -157,7 +158,7 @@ def _unflattened(tree: Any, batch: tuple[int, ...]) -> Any:
 
 @jax.jit(static_argnums=0)
 def _each(kernel: Callable[..., Any], argument: Any, process: Process, draws: Any) -> Any:
-    def one(draw: tuple[Array, ...]) -> Any:
+    def one(draw: tuple[Any, ...]) -> Any:
         theta, sites, logs, *rest = draw
         return kernel(argument, World(process, theta, sites, logs), *rest)
 

@@ -25,7 +25,10 @@ def test_rewards_one_at_a_time_give_the_same_tally(float64):
     ("family", "prior"),
     [
         (Bernoulli(PAIRS, ONE, TWO), bandits.Bernoulli(ONE, TWO)),
-        (Gaussian(PAIRS, -ONE, ONE, TWO, np.inf), bandits.Gaussian(mean=-ONE, sd=ONE, noise=TWO)),
+        (
+            Gaussian(PAIRS, -ONE, ONE, TWO, np.inf * ONE),
+            bandits.Gaussian(mean=-ONE, sd=ONE, noise=TWO),
+        ),
     ],
 )
 def test_an_arm_and_a_pair_have_the_same_posterior(family, prior):

@@ -88,8 +88,9 @@ class Boltzmann(Factor):
             raise _too_hard(loss, f"the problem has over {MOST_PAIRS} state-action pairs")
         if problem.traps.any():
             raise _too_hard(loss, "some policies lose an infinite amount")
+        no_rule = np.empty((0, *problem.mdp.shape)), np.float64(0)
         blank = cls(
-            problem.mdp, problem.start, np.float64(1), None, None, loss, policy_prior(problem)
+            problem.mdp, problem.start, np.float64(1), *no_rule, loss, policy_prior(problem)
         )
         blank = replace(blank, temperature=np.float64(cls.settled(problem).temperature))
         reference = blank._with_rule(REFERENCE_SIZE)._log_normalisers(thetas)

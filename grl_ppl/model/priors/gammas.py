@@ -47,7 +47,7 @@ def _from_one(key: Key, alpha: Array, flat: bool = False) -> Array:
     bits = jnp.where(accepted.reshape(-1, _WORD), 0, 1 << jnp.arange(_WORD, dtype=jnp.uint32))
     starts = jnp.arange(0, len(alpha), _WORD, dtype=jnp.uint32)
 
-    def retry(loop: tuple[Key, Array, Array]) -> tuple[Key, Array, Array]:
+    def retry(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         gamma, pending, attempt = loop
         lowest = pending & -pending
         at = starts + jax.lax.population_count(lowest - 1) % _WORD

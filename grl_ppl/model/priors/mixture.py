@@ -60,7 +60,7 @@ class Mixture:
         """Each parameter gets its block's value."""
         return self.rows.spread(self.blocks.spread(by_block))
 
-    def reweighted(self, counts: ByParameter[Floats]) -> tuple[ByBlock[Floats], Floats]:
+    def reweighted(self, counts: ByParameter[Floats]) -> tuple[ByBlock[Floats], Array]:
         """The log weights (..., K, B) after counts, and the counts' log evidence (...)."""
         by_row = dirichlet.log_relative_evidence(
             self.rows, self.concentration, counts[..., None, :]
