@@ -1,6 +1,7 @@
 """The NumPyro sites of a model, or of a function of the user's."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -133,8 +134,9 @@ def _constants(traced: Any) -> list[bytes]:
 
 
 def _require_signature(what: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-    try:
-        inspect.signature(function, follow_wrapped=False).bind(*arguments)
+    try:  # Its annotations may name types that are imported only for a type checker.
+        found = inspect.signature(function, follow_wrapped=False, annotation_format=Format.STRING)
+        found.bind(*arguments)
     except TypeError:
         wanted = "one argument, the world" if arguments else "no arguments"
         raise InputError(

@@ -216,3 +216,10 @@ def test_a_plain_chain_with_a_factor_has_a_report_and_a_site_may_be_infinite():
     report = grl.check(chain.with_factor("f", factor), [[1, 2], [3, 1]])
     assert report.verdict == "pass"
     assert "without expert" not in repr(report)
+
+
+def test_annotations_need_not_be_importable():
+    def high(world: World) -> Scalar:  # noqa: F821
+        return world.theta[0]
+
+    assert "theta" in trace(BASE.with_factor("high", high))
