@@ -29,7 +29,7 @@ def model(
     problem: Problem,
     counts: CountsLike = None,
     *,
-    concentration: Array | None = None,
+    concentration: ArrayLike | None = None,
     visits: Any = None,
 ) -> ByParameter:
     """A plain NumPyro model. Pass it to any sampler, or call it in a model of your own.
@@ -84,7 +84,9 @@ def _as_log(problem: Problem, counts: Any) -> Counts:
         by_edge: Array = counts[..., *detached((mdp.state, mdp.action, mdp.next_state))]
         return Counts(problem, by_edge * first)
     if isinstance(counts, np.ndarray | jax.Array) and counts.ndim > 3:
-        each = [as_counts(problem, one).by_edge for one in counts.reshape(-1, *counts.shape[-3:])]
+        # On the host, since under `jit` even a slice of a JAX array that is known would be traced.
+        logs = np.asarray(counts).reshape(-1, *counts.shape[-3:])
+        each = [as_counts(problem, one).by_edge for one in logs]
         return Counts(problem, np.reshape(each, (*counts.shape[:-3], -1)))
     if isinstance(counts, Counts) and isinstance(counts.by_edge, jax.Array):
         if not np.array_equal(counts.problem.edge_keys, problem.edge_keys):

@@ -84,6 +84,20 @@ def test_a_plate_gives_each_element_its_own_posterior(two_state):
         assert_agree(chain_mean(theta[:, :, k]), chain_mean(ours))
 
 
+def test_compiled_code_can_capture_a_jax_array_of_logs(two_state):
+    logs = np.stack([np.asarray(two_state.counts) * k for k in (1, 2, 5)])
+    point = {"theta": np.tile(THETA, (3, 1)), "pi": np.full((3, 2, 2), 0.5)}
+
+    def log_joint(logs):
+        def clinics():
+            with numpyro.plate("clinic", 3):
+                grl.model(two_state, logs)
+
+        return jax.jit(lambda: log_density(clinics, (), {}, point)[0])()
+
+    assert log_joint(jnp.array(logs)) == pytest.approx(log_joint(logs))
+
+
 @pytest.mark.slow
 def test_a_sampled_temperature_and_precision(two_state):
     mean = two_state.rows.normalise(two_state.prior)
