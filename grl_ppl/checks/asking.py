@@ -5,6 +5,8 @@
 It is what the safest action is expected to lose in one visit, and so what a right answer saves.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -20,7 +22,7 @@ def expected_losses(q: Array, available: Array, weights: Array) -> Array:
     return xp.where(available, xp.tensordot(weights, xp.where(available, best - q, 0), 1), xp.inf)
 
 
-def ranked_questions(losses: Array, states: Array, actions: Array) -> pd.DataFrame:
+def ranked_questions(losses: Array, states: Sequence[str], actions: Sequence[str]) -> pd.DataFrame:
     """The states with a choice, riskiest first, from the expected losses (S, A)."""
     choice = np.flatnonzero(np.isfinite(losses).sum(1) > 1)
     losses = losses[choice]
