@@ -41,11 +41,13 @@ def dirichlet_tables(rng, alpha, n):
     return gamma / np.maximum(gamma.sum(-1, keepdims=True), 1e-300)
 
 
-def tilt(q, opinions, temperature):
+def tilt(q, opinions, temperature, doubt=0.05):
     """The per_state w(θ), from Q* (n, S, A), over the states with an opinion."""
     advised = opinions.any(1)
-    mean = opinions[advised] / opinions[advised].sum(1, keepdims=True)
-    return (softmax(q[:, advised] / temperature, axis=-1) * mean).sum(-1).prod(-1)
+    possible = np.isfinite(q[0, advised])
+    mean = opinions[advised] / (opinions[advised] * possible).sum(1, keepdims=True)
+    agreement = (softmax(q[:, advised] / temperature, axis=-1) * mean).sum(-1)
+    return (1 - doubt) * (possible.sum(1) * agreement).prod(-1) + doubt
 
 
 def weighted_mean(values, weights):

@@ -16,7 +16,7 @@ PROBLEM = grl.Problem.from_arrays(ALPHA, REWARDS, 0.9, OPINIONS, temperature=0.0
 def weighed(alpha):
     p = dirichlet_tables(np.random.default_rng(0), alpha, 60_000)
     q = enumerated(p, REWARDS, 0.9)[1]
-    return p, q, tilt(q, OPINIONS, 0.05)
+    return p, q, tilt(q, OPINIONS, 0.05, doubt=0)
 
 
 @jax.jit
@@ -40,7 +40,7 @@ def test_draws_come_from_the_exact_posterior(build, doubt, against):
     counts = np.zeros_like(ALPHA)
     counts[0, 0, 0] = counts[0, 1, 2] = counts[2, 0, 1] = against
     p, q, w = weighed(ALPHA + counts)
-    weights = (1 - doubt) * w * 2**3 + doubt
+    weights = (1 - doubt) * w + doubt
     keys = jax.random.split(jax.random.key(0), (16, 501))
     theta, drawn = chains(build(f"psrl:doubt={doubt}", PROBLEM), counts.ravel(), keys)
     assert_agree(chain_mean(theta), weighted_mean(p.reshape(len(p), -1), weights))

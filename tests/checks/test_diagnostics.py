@@ -68,7 +68,7 @@ def test_leave_one_out_equals_refitting_without_each_transition():
         alpha = problem.prior.reshape(2, 2, 2) + counts
         alpha[at] -= 1
         p = oracles.dirichlet_tables(rng, alpha, 100_000)
-        weight = oracles.tilt(oracles.enumerated(p, rewards, 0.99)[1], problem.opinions, 0.5)
+        weight = oracles.tilt(oracles.enumerated(p, rewards, 0.99)[1], problem.opinions, 0.5, 0)
         with_expert += counts[at] * np.log(oracles.weighted_mean(p[:, *at], weight)[0])
         without += counts[at] * np.log(alpha[at] / alpha[at[:2]].sum())
     found = compare_predictions(posterior(problem, counts, draws=10_000))

@@ -34,7 +34,7 @@ def test_evaluation_matches_importance_sampling_of_the_tilted_posterior(two_stat
     alpha = problem.transitions(problem.prior) + np.asarray(counts)
     p = oracles.dirichlet_tables(np.random.default_rng(0), alpha, 100_000)
     best, q = oracles.enumerated(p, R, 0.99)
-    weights = oracles.tilt(q, problem.opinions, 0.5)
+    weights = oracles.tilt(q, problem.opinions, 0.5, 0)
     logged = np.asarray(counts).sum(2) / np.asarray(counts).sum((1, 2))[:, None]
     ours, theirs = (oracles.policy_values(p, R, 0.99, pi)[:, 0] for pi in (MIXED, logged))
     found = result.to_dict()
@@ -77,7 +77,7 @@ def test_evaluating_a_plan_takes_other_draws(two_state):
 def test_intervals_cover_the_true_value_in_worlds_from_the_tilted_prior(two_state):
     problem, rng = two_state.with_expert(temperature=0.5), np.random.default_rng(0)
     p = oracles.dirichlet_tables(rng, problem.transitions(problem.prior), 2000)
-    weights = oracles.tilt(oracles.enumerated(p, R, 0.99)[1], problem.opinions, 0.5)
+    weights = oracles.tilt(oracles.enumerated(p, R, 0.99)[1], problem.opinions, 0.5, 0)
     ranks = []
     for world in p[rng.random(len(p)) < weights][:30]:
         plan = grl.plan(problem, rng.multinomial(8, world), draws=400)

@@ -138,7 +138,8 @@ def test_a_saved_belief_updates_and_refits_only_with_its_problem(problem, poster
 
 
 def test_format_version_4_still_opens_and_knows_its_code(problem, oracle):
-    path, (draws, weights, _) = Path(__file__).parents[1] / "fixtures" / "belief_v4.nc", oracle
+    path, (draws, weights, plain) = Path(__file__).parents[1] / "fixtures" / "belief_v4.nc", oracle
+    problem, weights = problem.with_expert(doubt=0), weights - 0.05 * plain
     belief = grl.load_belief(path)
     assert_agree((belief.mean().to_numpy(), 0.005), weighted_mean(draws["theta"], weights))
     np.testing.assert_array_equal(belief.counts, COUNTS)

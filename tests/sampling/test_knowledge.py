@@ -124,6 +124,7 @@ def test_a_rare_statement_beside_another_in_its_row():
     assert_agree(chain_mean(theta), weighted_mean(flat, weights))
 
 
-def test_nuts_is_refused_a_mode_that_it_would_miss():
-    with pytest.raises(grl.InputError, match="would not find where “P"):
-        grl.sample(wide_row([0.6, 0.95]), method="nuts")
+def test_nuts_finds_the_mode_of_a_rare_statement():
+    problem = wide_row([0.6, 0.95])
+    exact, drawn = (grl.sample(problem, method=m)["posterior"]["theta"] for m in ("auto", "nuts"))
+    assert_agree(chain_mean(drawn[..., 0]), chain_mean(exact[..., 0]))

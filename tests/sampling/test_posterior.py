@@ -36,7 +36,9 @@ def test_a_ragged_problem_agrees_with_importance_sampling(method):
     value, q = oracles.enumerated(p, r, 0.9)
     weight = oracles.tilt(q, opinions, 0.1)
     share = special.softmax(q[:, 0] / 0.1, axis=1) * opinions[0]
+    doubted = 0.05 / weight[:, None]
     pi = (opinions[0] + share / share.sum(1, keepdims=True)) / 11
+    pi = (1 - doubted) * pi + doubted * opinions[0] / 10
     for ours, theirs in [
         (problem.transitions(posterior["theta"]), p),
         (posterior["value"], value),
