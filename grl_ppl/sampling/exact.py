@@ -57,13 +57,27 @@ class Sampler:
             informed, without = (part.draw(draws, spacing, caution) for part in self._parts)
             found = self._bayes_factor(informed, without)
             return mixed(informed, without, found, float(opinions.doubt), self.rng)
+        space = Space(self.model, self.logs[0])
+
+        def tempered() -> Draws:
+            effort = 1 + spacing if self._reference else 1
+            self._reference = self._reference or Reference.everywhere(space, wide=True)
+            return by_tempering(self._reference, self.rng, len(self.logs), draws, effort)
+
         if self._reference:
-            result = by_tempering(self._reference, self.rng, len(self.logs), draws, 1 + spacing)
+            result = tempered()
         else:
-            options = {"draws": draws, "spacing": spacing, "caution": caution}
-            result = sample_chains(self.model, self.logs, self.rng, method=self.method, **options)
-            if self._one_log:
-                space = Space(self.model, self.logs[0])
+            result = sample_chains(
+                self.model,
+                self.logs,
+                self.rng,
+                draws=draws,
+                method=self.method,
+                spacing=spacing,
+                caution=caution,
+                instead=tempered if self._one_log and is_small(space) else None,
+            )
+            if self._one_log and result.sampler != "smc":
                 result, self._reference = with_every_mode(space, result, self.rng)
         for factor in self.model.factors:
             factor.verify(result.worlds)

@@ -31,6 +31,8 @@ HEADROOM = 3.0
 """If the tilt cannot rise by more than this in log, Gibbs's own candidates find every mode."""
 MISSED = 0.01
 """Of the posterior's mass beyond the draws, for it to be worth weighing."""
+SLOW = 0.15
+"""If a smaller share of a small problem's draws is effective, tempering is quicker."""
 LEAST_EFFECTIVE = 1000
 MOST_WORK = 2 * 10**7
 """In one step of all the particles."""
@@ -136,7 +138,7 @@ def _wide_in(space: Space, parts: Bools) -> Reference:
 def _can_hide_a_mode(space: Space, draws: Draws) -> bool:
     bounds = [factor.log_bound() for factor in space.model.tilt]
     if draws.sampler != "gibbs" or None in bounds:
-        return draws.sampler != "direct" and space.dimension > 0
+        return True
     some = draws.worlds.map(lambda a: a[:, :: a.shape[1] // 50 + 1])
     return bool(sum(filter(None, bounds)) - space.model.log_tilt(some).mean() > HEADROOM)
 
@@ -145,10 +147,14 @@ def with_every_mode(
     space: Space, draws: Draws, rng: np.random.Generator
 ) -> tuple[Draws, Reference | None]:
     """The chains' `draws` if they hold up. If not, particles, and their reference."""
-    if not _can_hide_a_mode(space, draws):
+    if draws.sampler == "direct" or not space.dimension:
         return draws, None
-    health, small = draws.quick_health, is_small(space)
-    unsound = health.divergences > 0 or not health.r_hat < 1.1
+    small = is_small(space)
+    slow = small and draws.theta.shape[1] >= 100 and draws.health.ess < SLOW * draws.health.draws
+    if not (slow or _can_hide_a_mode(space, draws)):
+        return draws, None
+    health = draws.quick_health
+    unsound = slow or health.divergences > 0 or not health.r_hat < 1.1
     reference = suspected = _unvisited(space, draws, rng)
     if reference is None and small and (unsound or draws.sampler == "nuts"):
         reference = Reference.everywhere(space, wide=True)

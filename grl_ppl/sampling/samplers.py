@@ -1,6 +1,6 @@
 """The three exact samplers behind one call. What the factors read decides among them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, get_args
 
 import numpy as np
@@ -26,6 +26,7 @@ Method = Literal["auto", "nuts"]
 
 MOST_NUMBERS = 2 * 10**9
 """In one set of draws: 16 GB."""
+MANY_SWEEPS = 6
 MOST_PARAMETERS_FOR_NUTS = 5000
 """Above this, NUTS is too slow to stand in for the Gibbs sampler."""
 
@@ -70,8 +71,12 @@ def sample_chains(
     method: Method = "auto",
     spacing: int = 1,
     caution: int = 0,
+    instead: Callable[[], Draws] | None = None,
 ) -> Draws:
-    """One chain for each of the logs of the model's problem. `spacing` thins them further."""
+    """One chain for each of the logs of the model's problem. `spacing` thins them further.
+
+    Where Gibbs would need many sweeps for each draw, `instead` is called, if it is given.
+    """
     problem = logs[0].problem
     if method not in get_args(Method):
         raise InputError(f"method: {unknown('method', str(method), get_args(Method))}")
@@ -86,6 +91,8 @@ def sample_chains(
         return Draws(logs[0], direct(problem, rows, rewards, rng, draws))
     if rows:
         gibbs = Gibbs(problem, model, rows, rng)
+        if instead and gibbs.sweeps_per_draw > MANY_SWEEPS:
+            return instead()
         if not gibbs.stalls or len(problem.prior) > MOST_PARAMETERS_FOR_NUTS:
             return Draws(logs[0], gibbs.run(draws, spacing), "gibbs", {}, np.argsort(gibbs.rates))
 

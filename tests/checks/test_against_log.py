@@ -37,7 +37,9 @@ def test_a_plan_carries_the_finding():
     plans = [grl.plan(problem, log, draws=200) for log in (ring, short)]
     findings = [plan.to_dict()["model_check"]["finding"] for plan in plans]
     assert findings == ["contradicted", "not testable"]
-    assert plans[0].sections()[0].sentences[0].startswith("The model: the log contradicts the priors")
+    assert (
+        plans[0].sections()[0].sentences[0].startswith("The model: the log contradicts the priors")
+    )
 
 
 def runners(count):

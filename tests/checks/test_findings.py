@@ -101,7 +101,9 @@ def test_sensitivity_equals_importance_sampling(two_state):
         alpha = strength * prior + np.asarray(counts)
         p = oracles.dirichlet_tables(np.random.default_rng(0), alpha, 200_000)
         q = oracles.enumerated(p, rewards, 0.99)[1]
-        return oracles.weighted_mean(q.argmax(-1), oracles.tilt(q, opinions**power, temperature, 0))[0]
+        return oracles.weighted_mean(
+            q.argmax(-1), oracles.tilt(q, opinions**power, temperature, 0)
+        )[0]
 
     changes = [{"strength": 0.5}, {"strength": 2}, {"power": 0.5}, {"power": 2}]
     changes += [{"temperature": 0.125}, {"temperature": 2}]

@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 from typer.testing import CliRunner
 
 import grl_ppl as grl
-from grl_ppl.checks.asking import ranked_questions, what_to_ask
+from grl_ppl.checks.asking import expected_losses, ranked_questions, what_to_ask
 from grl_ppl.checks.conflicts import judge, plain_draws, without_conflicts
 from grl_ppl.checks.summary.plots import thinned
 from grl_ppl.cli.app import app
@@ -93,7 +93,8 @@ def test_conflicts_are_shown_with_and_without_and_can_be_dropped(tmp_path):
 
 def test_states_are_ranked_by_bayes_risk():
     q = np.array([[[5, 0], [1, 0], [3, 0], [0, 0]], [[5, 0], [0, 1], [0, 2], [0, 0]]], float)
-    ranked = ranked_questions(q, np.arange(8).reshape(4, 2) < 7, "abcd", "xy")
+    losses = expected_losses(q, np.arange(8).reshape(4, 2) < 7, np.full(2, 0.5))
+    ranked = ranked_questions(losses, "abcd", "xy")
     assert ranked.to_numpy().tolist() == [["c", 1, "x"], ["b", 0.5, "x"], ["a", 0, "x"]]
     posterior = grl.sample(PAID)
     q = posterior["posterior"]["q"]

@@ -34,6 +34,7 @@ from grl_ppl.report.images import narrowed
 from grl_ppl.report.page import page
 from grl_ppl.report.phrases import Section
 from grl_ppl.report.text import show
+from grl_ppl.sampling.exact import draw
 
 ODD, SPELT = "_$^$\\x\x1b\U00013000", "_$^$\\x\\x1b\\U00013000"
 """Hidden from a legend, bad mathematics, a control, and a hieroglyph that none of our fonts has."""
@@ -57,7 +58,9 @@ def problem():
 
 @pytest.fixture(scope="module")
 def inference(problem):
-    return in_float64(infer)(as_counts(problem, None), 0, draws=100, ess=0)
+    return in_float64(infer)(
+        in_float64(draw)(as_counts(problem, None), np.random.default_rng(0), chains=4, draws=100), 0
+    )
 
 
 def belief_plot(inference):

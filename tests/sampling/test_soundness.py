@@ -21,7 +21,10 @@ RNG = np.random.default_rng
 def gamble(prior, loss, states=1, **expert):
     """Each state can stay for 0.5, or gamble on one shared row."""
     every = range(states)
-    moves = {"stay": {"known": {"lost": 1}}, "try": {"shared": "p", "to": {"w": "won", "l": "lost"}}}
+    moves = {
+        "stay": {"known": {"lost": 1}},
+        "try": {"shared": "p", "to": {"w": "won", "l": "lost"}},
+    }
     content = {
         "states": [*every, "won", "lost"],
         "actions": ["stay", "try"],
@@ -62,7 +65,9 @@ def test_one_wrong_idea_in_many_states_has_its_distant_mode_and_its_bayes_factor
         ("two_state_inconsistent", True, -3.732, 0.313, [0.313, 0.507, 0.767, 0.312]),
     ],
 )
-def test_doubt_on_the_two_state_world_agrees_with_quadrature(name, log, log_factor, informed, means):
+def test_doubt_on_the_two_state_world_agrees_with_quadrature(
+    name, log, log_factor, informed, means
+):
     problem = grl.load_problem(name).with_expert(temperature=0.5, doubt=0.05)
     draws = draw(as_counts(problem, problem.counts if log else None), RNG(0), chains=4, draws=2500)
     factor = draws.bayes_factor
@@ -121,7 +126,9 @@ def test_steps_on_parts_tell_a_right_posterior_from_one_that_ignores_the_expert(
     counts = as_counts(grl.load_problem("chain_expert"), None)
     right = draw(counts, RNG(0), chains=4, draws=500)
     plain = grl.Belief.conjugate(counts).draws(RNG(0), 4, 500)
-    found = [referee.second_opinion(d, RNG(1)) for d in (right, replace(right, worlds=plain.worlds))]
+    found = [
+        referee.second_opinion(d, RNG(1)) for d in (right, replace(right, worlds=plain.worlds))
+    ]
     assert [(each.method, each.agrees) for each in found] == [
         ("steps on parts", True),
         ("steps on parts", False),

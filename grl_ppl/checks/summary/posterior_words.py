@@ -138,7 +138,11 @@ def about_expert(data: Data, most: int) -> Iterator[Section]:
     errors = math.sqrt(2 * math.log(1000 * max(len(data["parameters"]), 1)))
     noise = errors / math.sqrt(data["health"]["posterior"]["ess"] or 1)
     if data["parameters"] and _shift(moved := max(data["parameters"], key=_shift)) > noise:
-        before, after = rounded(_finest(moved, moved["mean_without_expert"]), moved["mean_without_expert"], moved["mean"])
+        before, after = rounded(
+            _finest(moved, moved["mean_without_expert"]),
+            moved["mean_without_expert"],
+            moved["mean"],
+        )
         sentences.append(
             f"{'They' if states else f'The {given}'} move {moved['label']} most, "
             f"from {before} to {after} ({_shift(moved):.2f} standard deviations)."
