@@ -27,7 +27,7 @@ def ranked_questions(losses: Array, states: Sequence[str], actions: Sequence[str
     choice = np.flatnonzero(np.isfinite(losses).sum(1) > 1)
     losses = losses[choice]
     columns = {
-        "state": [states[s] for s in choice],
+        "state": [states[s] for s in choice.tolist()],
         "risk": losses.min(1),
         "action": [actions[a] for a in losses.argmin(1)],
     }
