@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, cast, get_args
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from grl_ppl.arrays import in_float64
-from grl_ppl.checks.calibration import DRAWS, Ranks, Subject, calibrate_subjects
+from grl_ppl.checks.calibration import Subject, calibrate_subjects
 from grl_ppl.checks.summary.check_words import SUBJECTS, about_calibration
 from grl_ppl.errors import InputError, unknown, whole_number
 from grl_ppl.model.problem import Problem, require_problem
 from grl_ppl.report.data import Data, plain
 from grl_ppl.report.phrases import Section
 from grl_ppl.report.result import Captioned, File, Result
+from grl_ppl.validation.ranks import DRAWS, Ranks
 from grl_ppl.validation.verdict import Verdict, worst
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ class Calibration(Result):
 
     def plot(self, subject: Subject | None = None, most: int = 4) -> Figure:
         """ArviZ's ECDF plot of a subject's least uniform quantities; by default the first's."""
-        from grl_ppl.checks.summary.plots import plot_ranks  # Matplotlib is slow to import.
+        from grl_ppl.validation.rank_plots import plot_ranks  # Matplotlib is slow to import.
 
         found = {str(ranks.subject): ranks for ranks in self.results}
         if subject and subject not in found:
@@ -112,7 +113,7 @@ class Calibration(Result):
                 f"The least uniform ranks of {SUBJECTS[ranks.subject]}. Uniform ranks stay near "
                 f"0, and a p-value below {ranks.limit:.1g} is off."
             )
-            yield caption, self.plot(ranks.subject)
+            yield caption, self.plot(cast("Subject", ranks.subject))
 
 
 @in_float64

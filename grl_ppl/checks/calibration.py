@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from arviz_stats.base import array_stats
 
-from grl_ppl.arrays import Bools, Floats, Ints, generator
+from grl_ppl.arrays import Floats, Ints, generator
 from grl_ppl.beliefs.belief import Belief
 from grl_ppl.beliefs.fitting.fit import fit_with_health
 from grl_ppl.errors import InputError
@@ -24,45 +23,16 @@ from grl_ppl.sampling.draws import Draws
 from grl_ppl.sampling.health import Effort, until_healthy
 from grl_ppl.sampling.rejection import prior_by_rejection
 from grl_ppl.sampling.samplers import Method, direct, sample_chains
-from grl_ppl.validation.verdict import FALSE_ALARMS, Verdict
+from grl_ppl.validation.ranks import DRAWS, Ranks
 
 type Subject = Literal["sampler", "nuts", "update", "belief"]
 
 _SUBJECT_OF: dict[Method, Subject] = {"auto": "sampler", "nuts": "nuts"}
 
-DRAWS = 99
 SPACING = 5
 """Steps between the draws that are ranked, at first."""
-MOST_AUTOCORRELATION = 0.1
 MOST_PARAMETERS, MOST_STATES = 40, 10
 """Of more, a random sample is ranked."""
-
-
-@dataclass(frozen=True)
-class Ranks:
-    """One subject's ranks, as (rank + U) / (DRAWS + 1): uniform on (0, 1) if it is right."""
-
-    subject: Subject
-    sampler: str
-    labels: list[str]
-    positions: Floats
-    """(replicates, quantities)"""
-    p_values: Floats
-    """(quantities,) of ArviZ's test of uniformity."""
-    autocorrelation: float
-    """The largest between consecutive draws. Correlated draws pile ranks up at the ends."""
-
-    @property
-    def limit(self) -> float:
-        """The p-value below which a quantity fails."""
-        return FALSE_ALARMS / len(self.labels)
-
-    @property
-    def verdict(self) -> Verdict:
-        """Of this subject alone."""
-        if not self.autocorrelation <= MOST_AUTOCORRELATION or np.isnan(self.p_values).any():
-            return "inconclusive"
-        return "fail" if self.p_values.min() < self.limit else "pass"
 
 
 @dataclass(frozen=True)
@@ -119,24 +89,7 @@ class Replicates:
         """Rank each world among its own chain of `draws`."""
         sites = sorted(draws.worlds.sites.keys() - {"pi"})
         truths = self._quantities(self.worlds.map(lambda a: a[:, None]), sites)
-        truth = np.stack(list(truths.values()), -1)
-        drawn = np.stack(list(self._quantities(draws.worlds, sites).values()), -1)
-
-        # A value that does not depend on θ differs between draws by rounding alone.
-        tied = np.abs(drawn - truth) <= 1e-11 * np.abs(truth) + 1e-300
-        below = ((drawn < truth) & ~tied).sum(1)
-        positions = (below + rng.random(below.shape) * (tied.sum(1) + 1)) / (drawn.shape[1] + 1)
-        p_values = array_stats.uniformity_test(positions.T)[0]
-        correlation = 0.0 if draws.sampler == "direct" else _autocorrelation(drawn, tied)
-        return Ranks(subject, draws.sampler, list(truths), positions, p_values, correlation)
-
-
-def _autocorrelation(drawn: Floats, tied: Bools) -> float:
-    """Of being above the chain's median, at lag 1, pooled over replicates."""
-    above = drawn > np.median(drawn, axis=1, keepdims=True)
-    centred = (above - above.mean(1, keepdims=True)) * ~tied.all(1, keepdims=True)
-    lagged = (centred[:, 1:] * centred[:, :-1]).sum((0, 1))
-    return float((lagged / np.maximum(np.square(centred).sum((0, 1)), 1)).max())
+        return Ranks.of(subject, draws.sampler, truths, self._quantities(draws.worlds, sites), rng)
 
 
 def exact_replicates(

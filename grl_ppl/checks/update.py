@@ -147,5 +147,7 @@ def check_update(belief: Belief, counts: CountsLike, seed: int = 0) -> Validatio
         scope.append(f"Checked on {len(blocks)} of {count} blocks, chosen at random.")
     if rewards.tally and counts.rewards and (rewards.tally.seen < counts.rewards.seen).any():
         scope.append("Of the pairs with unknown rewards, those seen most were checked.")
-    identity = replace(result.identity, message=" ".join([*scope, result.identity.message]))
-    return replace(result, identity=identity)
+    found = result.identity
+    return replace(
+        result, identity=found and replace(found, message=" ".join([*scope, found.message]))
+    )

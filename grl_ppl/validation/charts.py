@@ -19,10 +19,14 @@ from grl_ppl.mdp.groups import Groups
 from grl_ppl.model.priors.chart import GammaChart, RowChart, lowest_log
 from grl_ppl.model.priors.dirichlet import maximum_likelihood
 from grl_ppl.model.priors.distribution import DirichletMixture
+from grl_ppl.validation.subject import base_distribution
+from grl_ppl.validation.variates import base_support
 
 LEAST = 1e-240
 MOST = 1 - 1e-14
 """Probabilities from the claim and from NUTS are both clipped to these, so that ties agree."""
+MOST_WHITENED = 300
+"""Up to this size, a site's coordinates also undo the claimed correlations."""
 
 
 @jax.tree_util.register_dataclass
@@ -87,6 +91,8 @@ class StandardChart:
     support: Any
     centre: Array
     scale: Array
+    root: Array | None = None
+    """A square root of the covariance of the flattened coordinates."""
 
     @property
     def z_shape(self) -> tuple[int, ...]:
@@ -95,26 +101,35 @@ class StandardChart:
 
     def value(self, z: Array) -> Array:
         """The site's value."""
-        return biject_to(self.support)(self.centre + self.scale * z)
+        return biject_to(self.support)(self._free(z))
+
+    def _free(self, z: Array) -> Array:
+        mixed = z if self.root is None else (self.root @ z.ravel()).reshape(z.shape)
+        return self.centre + self.scale * mixed
 
     def log_jacobian(self, z: Array, value: Array) -> Array:
         """Log |∂ value / ∂z|, less a constant."""
-        free = self.centre + self.scale * z
-        return jnp.sum(biject_to(self.support).log_abs_det_jacobian(free, value))
+        return jnp.sum(biject_to(self.support).log_abs_det_jacobian(self._free(z), value))
 
     def coordinates(self, value: Array, key: Array) -> Array:
         """The z that gives the value."""
-        return (biject_to(self.support).inv(value) - self.centre) / self.scale
+        z = (biject_to(self.support).inv(value) - self.centre) / self.scale
+        return z if self.root is None else jnp.linalg.solve(self.root, z.ravel()).reshape(z.shape)
 
 
 type Chart = RowChart | UnitChart | PositiveChart | StandardChart
 
 
-def base_distribution(claim: Any) -> Any:
-    """A distribution without the wrappers that only reshape it."""
-    while isinstance(claim, dist.Independent | dist.ExpandedDistribution):
-        claim = claim.base_dist
-    return claim
+def _standard_chart(support: Any, draws: Floats) -> tuple[Chart, bool]:
+    free = np.asarray(biject_to(support).inv(draws))
+    finite = bool(np.isfinite(free).mean() > 1 - 1e-4)
+    low, centre, high = np.nanquantile(np.clip(free, -1e300, 1e300), [0.16, 0.5, 0.84], axis=0)
+    scale, flat = (high - low) / 2, (free - centre).reshape(len(free), -1)
+    light_tails = np.abs(flat).max(0) < 20 * scale.ravel()
+    if not (1 < scale.size <= MOST_WHITENED and light_tails.all()):
+        return StandardChart(support, centre, scale), finite
+    root = np.linalg.qr(flat - flat.mean(0), "r").T / np.sqrt(len(flat))
+    return StandardChart(support, centre, np.ones(scale.shape), root), finite
 
 
 def chart_for(claim: Any, draws: Floats) -> tuple[Chart, bool]:
@@ -124,9 +139,7 @@ def chart_for(claim: Any, draws: Floats) -> tuple[Chart, bool]:
     is the claim itself.
     """
     base, shape = base_distribution(claim), draws.shape[1:]
-    support = base.support
-    while isinstance(support, constraints.independent) and support.event_dim:
-        support = support.base_constraint
+    support = base_support(base.support)
 
     def rows_of(values: Floats, alpha: Array | None) -> tuple[RowChart, bool]:
         full = values.shape[1:]
@@ -158,13 +171,10 @@ def chart_for(claim: Any, draws: Floats) -> tuple[Chart, bool]:
             for p in (base.concentration, base.rate)
         )
         return PositiveChart(GammaChart.of(alpha), rate, shape), True
-    free = np.asarray(biject_to(base.support).inv(draws))
-    low, centre, high = np.nanquantile(np.clip(free, -1e300, 1e300), [0.16, 0.5, 0.84], axis=0)
-    standard = StandardChart(base.support, centre, (high - low) / 2)
-    return standard, bool(np.isfinite(free).mean() > 1 - 1e-4)
+    return _standard_chart(base.support, draws)
 
 
-def on_log_scale(chart: Chart, values: Floats) -> Array:
+def on_log_scale(chart: Chart | None, values: Floats) -> Array:
     """Each scalar of the values, on a scale that keeps apart those near 0 and 1."""
     match chart:
         case RowChart():
@@ -178,18 +188,4 @@ def on_log_scale(chart: Chart, values: Floats) -> Array:
             return np.log(inside) - np.log1p(-inside)
         case PositiveChart():
             return np.log(np.maximum(values, LEAST))
-        case StandardChart():
-            return values
-
-
-def well_inside(chart: Chart, values: Floats) -> Floats:
-    """Points moved in from the edge, where NumPyro's densities clamp their arguments."""
-    match chart:
-        case RowChart(in_logs=False):
-            logs = chart.rows.log_normalise(np.log(np.maximum(chart.entries(values), 1e-12)))
-            return np.asarray(chart.from_logs(logs))
-        case UnitChart():
-            return np.where((values >= 0) & (values <= 1), np.clip(values, 1e-12, 1 - 1e-9), values)
-        case PositiveChart():
-            return np.where(values >= 0, np.maximum(values, 1e-100), values)
     return values

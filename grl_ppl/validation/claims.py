@@ -1,191 +1,271 @@
-"""What a closed form claims: a distribution for each latent site."""
+"""What a closed form claims: independent sites, a NumPyro guide, or one joint density."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
-from scipy.special import gammaln, logsumexp
 
-from grl_ppl.arrays import Array, Floats, jax_key
+from grl_ppl.arrays import Floats
 from grl_ppl.errors import InputError, listing
-from grl_ppl.model.priors.distribution import DirichletMixture
-from grl_ppl.validation.charts import Chart, base_distribution, chart_for
-from grl_ppl.validation.subject import Box, Subject, Values, boxed
+from grl_ppl.validation.arguments import Arguments, called_like
+from grl_ppl.validation.laws import (
+    Density,
+    Law,
+    NumPyroLaw,
+    OwnLaw,
+    as_law,
+    is_distribution,
+    unit_log_probs,
+)
+from grl_ppl.validation.online import as_online
+from grl_ppl.validation.program import Program, in_chunks
+from grl_ppl.validation.subject import (
+    Box,
+    Subject,
+    Values,
+    count,
+    in_64_bits,
+    quick_jit,
+    stacked,
+    take,
+)
+from grl_ppl.validation.variates import Rng
 
-DRAWS = 20_000
+type Moments = dict[str, tuple[Floats, Floats]]
 
 
-def log_claimed(claims: Box, values: Values) -> Array:
-    """The claimed log density, which is -inf outside the claimed support."""
-    return sum(
-        jnp.where(claim.support(values[name]).all(), claim.log_prob(values[name]).sum(), -jnp.inf)
-        for name, claim in claims.content.items()
+class ImproperError(Exception):
+    """The claim is no probability distribution. That is a verdict on it, and not bad input."""
+
+
+@dataclass(frozen=True, eq=False)
+class Claim(ABC):
+    """A distribution over some or all of a model's latent sites."""
+
+    model: Program
+    laws: dict[str, Law]
+    """Of each site. In a guide, they are those given one draw of the earlier sites."""
+
+    @property
+    def sites(self) -> list[str]:
+        """In the order in which they are drawn."""
+        return list(self.laws or self.model.sites)
+
+    @property
+    def has_own_sampler(self) -> bool:
+        """If so, its draws need not follow its density, and that need not be normalised."""
+        return any(isinstance(law, OwnLaw) for law in self.laws.values())
+
+    @property
+    def single_precision(self) -> bool:
+        """Whether it holds any float32 numbers."""
+        return any(law.single_precision for law in self.laws.values())
+
+    def draw(self, n: int, rng: Rng, given: Values | None = None) -> Values:
+        """Independent draws, each with its own of the `given` values of some sites."""
+        drawn = self._draw(n, rng, given or {})
+        for name in set(self.model.discrete) & set(drawn):
+            if np.any(drawn[name] % 1):
+                raise InputError(f"closed_form: {name!r} is discrete in the model. Make it so too.")
+        return self.model.typed(drawn)
+
+    @abstractmethod
+    def _draw(self, n: int, rng: Rng, given: Values) -> Values: ...
+
+    @abstractmethod
+    def log_densities(self, points: Values) -> Values:
+        """(n, *batch_shape) for each site."""
+
+    def log_density(self, points: Values) -> Floats:
+        """The log density of each point."""
+        return total(self.log_densities(points))
+
+    def laws_at(self, point: Values) -> dict[str, Law]:
+        """The law of each site, given this point's values of the earlier sites."""
+        return self.laws
+
+    def moments(self) -> Moments:
+        """The means and variances of the sites for which formulas give them."""
+        return {name: both for name, law in self.laws.items() if (both := law.moments())}
+
+
+def total(terms: Values) -> Floats:
+    """The sum for each point."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(sum(term.reshape(len(term), -1).sum(1) for term in terms.values()))
+
+
+class Independent(Claim):
+    """A law for each site."""
+
+    def _draw(self, n: int, rng: Rng, given: Values) -> Values:
+        return {s: given[s] if s in given else law.draw(n, rng) for s, law in self.laws.items()}
+
+    def log_densities(self, points: Values) -> Values:
+        """(n, *batch_shape) for each site."""
+        return {name: law.log_density(points[name]) for name, law in self.laws.items()}
+
+
+@partial(quick_jit, static_argnums=0)
+def _guide_terms(subject: Subject, data: Box, points: Values) -> Values:
+    def at(values: Values) -> Values:
+        trace = subject.trace(data, values)[1]
+        return {name: unit_log_probs(trace[name]["fn"], values[name]) for name in values}
+
+    terms: Values = jax.lax.map(at, points)
+    return terms
+
+
+@dataclass(frozen=True, eq=False)
+class Guide(Claim):
+    """A NumPyro function that samples each site given the earlier ones."""
+
+    guide: Program
+
+    @property
+    def single_precision(self) -> bool:
+        """Whether it holds any float32 numbers."""
+        return self.guide.single_precision
+
+    def _draw(self, n: int, rng: Rng, given: Values) -> Values:
+        return self.guide.draw(n, rng, given)
+
+    def laws_at(self, point: Values) -> dict[str, Law]:
+        """The law of each site, given this point's values of the earlier sites."""
+        trace = self.guide.run(np.random.default_rng(0), point)
+        return {name: NumPyroLaw(trace[name]["fn"], law.shape) for name, law in self.laws.items()}
+
+    def log_densities(self, points: Values) -> Values:
+        """(n, *batch_shape) for each site."""
+        points = {name: points[name] for name in self.laws}
+        if self.guide.traceable:
+            data, subject = self.guide.compiled
+            return dict(in_chunks(partial(_guide_terms, subject, data), points))
+        return stacked([self._terms(take(points, i)) for i in range(count(points))])
+
+    def _terms(self, point: Values) -> Values:
+        with suppress(ValueError, ArithmeticError):  # A far point can break its linear algebra.
+            laws = self.laws_at(point)
+            return {name: law.log_density(point[name][None])[0] for name, law in laws.items()}
+        return {name: np.full(law.batch_shape, np.nan) for name, law in self.laws.items()}
+
+    def moments(self) -> Moments:
+        """Only the first site's law is its marginal, and not if a loop draws its entries."""
+        first, loops = self.sites[0], self.guide.worth_compiling(1)
+        return {first: both} if not loops and (both := self.laws[first].moments()) else {}
+
+
+@dataclass(frozen=True, eq=False)
+class Joint(Claim):
+    """A `Density` over dicts of all the sites."""
+
+    density: Density
+
+    @property
+    def has_own_sampler(self) -> bool:
+        """Always."""
+        return True
+
+    def _draw(self, n: int, rng: Rng, given: Values) -> Values:
+        return stacked([self.density.sample(rng) for _ in range(n)])
+
+    def log_densities(self, points: Values) -> Values:
+        """One term for all the sites."""
+        return {"": np.array([self.density.at(take(points, i)) for i in range(count(points))])}
+
+
+def _require_sites(model: Program, names: Collection[str] | None, *, some: bool) -> None:
+    if names and set(names) <= set(model.sites) and (some or len(names) == len(model.sites)):
+        return
+    got = "no dict" if names is None else listing(list(map(repr, names))) or "an empty dict"
+    subset = names and set(names) < set(model.sites)
+    raise InputError(
+        f"closed_form: it returned {got}. Return a dict with a distribution for "
+        f"{'some' if some else 'each'} of the model's latent sites: "
+        f"{listing(list(map(repr, model.sites)))}."
+        + " For a claim about some sites only, give marginals=True."
+        * bool(subset)
     )
 
 
-def draw_claimed(claims: Box, key: Array, shape: tuple[int, ...] = ()) -> Values:
-    """Draws of every site."""
-    keys = jax.random.split(key, len(claims.content))
-    sites = zip(sorted(claims.content), keys, strict=True)
-    return {name: claims.content[name].sample(own, shape).astype(float) for name, own in sites}
-
-
-_draws = jax.jit(partial(draw_claimed, shape=(DRAWS,)))
-
-
-def _is_mixture(claim: Any) -> bool:
-    if isinstance(claim, DirichletMixture):
-        return len(claim.mixture.concentration) > 1
-    return isinstance(claim, dist.MixtureSameFamily | dist.MixtureGeneral)
-
-
-@jax.jit
-def _responsibilities(claims: Box, values: Values) -> Values:
-    def of(claim: Any, value: Array) -> Array:
-        terms = claim.component_log_probs(value)
-        return jax.nn.softmax(terms.T if isinstance(claim, DirichletMixture) else terms)
-
-    return {
-        name: jax.lax.map(partial(of, base_distribution(claim)), values[name], batch_size=100)
-        for name, claim in claims.content.items()
-        if _is_mixture(base_distribution(claim))
-    }
-
-
-def _parts(claim: Any) -> Iterator[Any]:
-    """A distribution and all those inside it."""
-    yield claim
-    for inner in jax.tree.leaves(vars(claim), lambda node: isinstance(node, dist.Distribution)):
-        if isinstance(inner, dist.Distribution):
-            yield from _parts(inner)
-
-
-def matched(subject: Subject, claimed: object) -> dict[str, Any]:
-    """Check that `claimed` has a distribution of the right shape for each latent site."""
-    names = [name for name, _ in subject.sites]
-    if not isinstance(claimed, Mapping) or set(claimed) != set(names):
-        got = listing(list(map(repr, claimed))) if isinstance(claimed, Mapping) else "no dict"
+def _as_guide(model: Program, guide: Program) -> Guide:
+    if set(guide.sites) < set(model.sites):
+        missing = listing([repr(site) for site in model.sites if site not in guide.sites])
         raise InputError(
-            f"closed_form: it returned {got or 'an empty dict'}. Return a dict with a distribution "
-            f"for each of the model's latent sites: {listing(list(map(repr, names)))}."
+            f"closed_form: the guide does not sample {missing}. Add that, or return a dict of "
+            "distributions and give marginals=True."
         )
-    for name, shape in subject.sites:
-        if not isinstance(claimed[name], dist.Distribution):
-            raise InputError(f"closed_form: {name!r} is not a NumPyro distribution. Give one.")
-        if claimed[name].shape() != shape:
-            raise InputError(
-                f"closed_form: {name!r} has the shape {claimed[name].shape()}, and the model's "
-                f"site has {shape}. Make them agree; a mixture's components may need .to_event."
-            )
-    return dict(claimed)
+    _require_sites(model, guide.sites, some=False)
+    if guide.observed:
+        name = next(iter(guide.observed))
+        raise InputError(f"closed_form: a guide cannot observe, as it does {name!r}. Remove that.")
+    trace = guide.run(np.random.default_rng(0))
+    laws = {name: as_law(name, trace[name]["fn"], model.sites[name]) for name in guide.sites}
+    return Guide(model, laws, guide)
 
 
-def improper(claimed: Mapping[str, Any]) -> str | None:
-    """Why the claim is no probability distribution, if it is not."""
-    for name, claim in claimed.items():
-        for part in _parts(claim):
-            try:
-                part.validate_args()
-            except ValueError as error:
-                return f"{name}: {error}"
-            if isinstance(part, DirichletMixture):
-                if not (part.mixture.concentration > 0).all():
-                    return f"{name}: a concentration is not positive."
-                if not np.allclose(logsumexp(part.mixture.log_weight, 0), 0, atol=1e-9):
-                    return f"{name}: the weights of a block do not sum to 1."
-    return None
+def _as_claim(model: Program, returned: Any, *, some: bool) -> Claim:
+    if isinstance(returned, Density):
+        drawn = returned.sample(np.random.default_rng(0))
+        if isinstance(drawn, Mapping):
+            _require_sites(model, drawn, some=False)
+            for name, shape in model.sites.items():
+                as_law(name, Density(np.sum, lambda _, v=drawn[name]: v), shape)  # type: ignore[misc]
+            return Joint(model, {}, returned)
+    if is_distribution(returned) and len(model.sites) == 1:
+        returned = dict.fromkeys(model.sites, returned)
+    _require_sites(model, returned if isinstance(returned, Mapping) else None, some=some)
+    return Independent(model, {n: as_law(n, d, model.sites[n]) for n, d in returned.items()})
 
 
-@dataclass(frozen=True)
-class Claims:
-    """The claimed distributions, with independent draws of them."""
+def claim_of(model: Program, function: Callable[[Any], Any], *, some: bool = False) -> Claim:
+    """Call a function of the model's data, which returns a claim or is a guide."""
+    guide = Program(function, model.data)
+    try:
+        returned = function(in_64_bits(model.data))  # A copy, which it may change.
+    except Exception as error:
+        if "distribution got invalid" in str(error):
+            raise ImproperError(error) from error
+        sampled = False  # Outside a handler, a guide fails for want of a random key.
+        with suppress(Exception):
+            sampled = bool(guide.sites)
+        if not sampled:
+            raise
+        claim: Claim = _as_guide(model, guide)
+    else:
+        claim = _as_claim(model, returned, some=some)
+    for name, law in claim.laws.items():
+        if fault := law.fault():
+            raise ImproperError(f"{name}: {fault}")
+    return claim
 
-    box: Box
-    draws: dict[str, Floats]
-    charts: dict[str, Chart]
-    representable: bool
-    """Whether floats can represent the claim, so that a disagreement is the claim's fault."""
-    labels: Mapping[str, Sequence[str]]
 
-    @classmethod
-    def of(
-        cls, claimed: dict[str, Any], rng: np.random.Generator, labels: Mapping[str, Sequence[str]]
-    ) -> Self:
-        """Draw from the claims, and choose the coordinates in which NUTS will sample each site."""
-        key = jax_key(rng)
+def claimed_evidence(model: Program, log_evidence: Callable[..., float]) -> float:
+    """What a function gives as the log probability of the model's data."""
+    claimed = called_like(model, log_evidence, "log_evidence")(model.data)
+    if np.size(claimed) != 1 or claimed is None:
+        raise InputError(f"log_evidence: it returned {claimed!r:.60}. Return one number.")
+    return float(np.sum(claimed))
 
-        def draw(box: Box) -> Values:
-            if all(isinstance(claim, DirichletMixture) for claim in claimed.values()):
-                # NumPy draws Dirichlets many times faster than JAX does.
-                return {
-                    name: claim.chart.from_logs(claim.mixture.log_draws(rng, DRAWS))
-                    for name, claim in claimed.items()
-                }
-            return dict(_draws(box, key))
 
-        box, drawn = boxed(claimed, draw)
-        draws = {name: np.asarray(drawn[name]) for name in claimed}
-        charts = {name: chart_for(claim, draws[name]) for name, claim in claimed.items()}
-        representable = all(representable for _, representable in charts.values())
-        return cls(
-            box, draws, {n: chart for n, (chart, _) in charts.items()}, representable, labels
+def read_claim(
+    model: Program,
+    closed_form: Any,
+    some: bool,
+    columns: list[Any] | None = None,
+    cuts: Sequence[int] = (),
+) -> Claim:
+    """The claim of a function, a guide or an object with `.update`, on the model's data.
+
+    It may be about `some` of the sites. `columns` and `cuts` are as for `Arguments` and `Online`.
+    """
+    if online := as_online(closed_form):
+        return claim_of(
+            model, lambda _: online.claim(Arguments.of(model, columns), cuts), some=some
         )
-
-    @property
-    def _parts(self) -> list[Any]:
-        return [part for claim in self.box.content.values() for part in _parts(claim)]
-
-    @property
-    def has_mixture(self) -> bool:
-        """Whether chains could stick in one mode."""
-        return any(map(_is_mixture, self._parts))
-
-    def names(self, site: str) -> list[str]:
-        """A label for each scalar of a site."""
-        shape = self.draws[site].shape[1:]
-        return list(self.labels.get(site) or (_indexed(site, at) for at in np.ndindex(shape)))
-
-    def responsibilities(self, values: Values) -> Iterator[tuple[str, str, Floats]]:
-        """For each claimed component: its site, its label, and its share (n,) of each value."""
-        for site, shares in _responsibilities(self.box, values).items():
-            shares, claim = np.asarray(shares), base_distribution(self.box.content[site])
-            used = np.ones(shares.shape[1:], dtype=bool)
-            if isinstance(claim, DirichletMixture):
-                used = np.isfinite(claim.mixture.log_weight.T)
-            for *at, component in np.argwhere(used & (used.sum(-1, keepdims=True) > 1)).tolist():
-                place = f"block {at[0]}" if isinstance(claim, DirichletMixture) else None
-                label = f"{place or _indexed(site, at)}, component {component}"
-                yield site, label, np.moveaxis(shares, 0, -1)[*at, component]
-
-    def conditioning(self) -> float:
-        """By how much inverting a claimed covariance can have magnified rounding errors."""
-        conditions = [1.0]
-        for part in self._parts:
-            if "scale_tril" in vars(part):
-                root = np.asarray(part.scale_tril, float)
-                unit = root / np.linalg.norm(root, axis=-1, keepdims=True)
-                conditions.append(np.max(np.linalg.cond(unit)) ** 2)
-        return float(max(conditions))
-
-    def largest_log_gamma(self) -> float:
-        """The size of the largest log-gamma term in the claimed densities."""
-        totals = [np.ones(1)]
-        for part in self._parts:
-            if isinstance(part, DirichletMixture):
-                totals.append(part.mixture.rows.sum(part.mixture.concentration))
-            elif isinstance(part, dist.Dirichlet):
-                totals.append(np.sum(part.concentration, -1))
-            else:
-                totals += [
-                    vars(part)[name] for name in ("concentration", "df") if name in vars(part)
-                ]
-        return max(float(np.abs(gammaln(np.asarray(total, float))).max()) for total in totals)
-
-
-def _indexed(site: str, at: Sequence[Any]) -> str:
-    return f"{site}[{', '.join(map(str, at))}]" if len(at) else site
+    return claim_of(model, called_like(model, closed_form, "closed_form"), some=some)

@@ -1,24 +1,29 @@
-"""A user's NumPyro model, wrapped so that compiled code is reused exactly when that is safe."""
+"""A user's NumPyro function, wrapped so that compiled code is reused exactly when that is safe."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha256
+from math import prod
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
-from numpyro import handlers
-from numpyro.distributions.transforms import biject_to
-from numpyro.infer import init_to_sample
 from numpyro.infer.util import compute_log_probs
 
 from grl_ppl.arrays import STATIC, Array
-from grl_ppl.errors import InputError
 
 type Values = dict[str, Array]
+"""By site. Several points are stacked along a first axis."""
+type Layout = tuple[tuple[str, tuple[int, ...]], ...]
+"""Sites and their shapes, as they lie in one vector."""
+type Trace = dict[str, dict[str, Any]]
+
+quick_jit: Any = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+"""For code that runs on few points, where optimising it would take longer than running it."""
 
 
 @jax.tree_util.register_dataclass
@@ -56,7 +61,7 @@ def boxed[T](content: Any, use: Callable[[Box], T]) -> tuple[Box, T]:
 
 def _in_64_bits(leaf: Any) -> Any:
     """Data made in single precision would otherwise drag the closed form down to it."""
-    if isinstance(leaf, np.ndarray | jax.Array) and leaf.dtype.kind in "fi":
+    if isinstance(leaf, np.ndarray | np.generic | jax.Array) and leaf.dtype.kind in "fi":
         return leaf.astype(np.float64 if leaf.dtype.kind == "f" else np.int64)
     if isinstance(leaf, pd.Series):
         return leaf.astype(np.float64) if leaf.dtype == np.float32 else leaf
@@ -65,9 +70,67 @@ def _in_64_bits(leaf: Any) -> Any:
     return leaf
 
 
+def map_arrays(function: Callable[[Any], Any], data: Any) -> Any:
+    """As `jax.tree.map`, but the keys of a dict of arguments stay in their order."""
+    if type(data) is dict:
+        return {name: map_arrays(function, value) for name, value in data.items()}
+    return jax.tree.map(function, data)
+
+
 def in_64_bits(data: Any) -> Any:
-    """`data` with 64-bit arrays."""
-    return jax.tree.map(_in_64_bits, data)
+    """`data` with new, 64-bit arrays."""
+    return map_arrays(_in_64_bits, data)
+
+
+def holds_float32(distributions: Any) -> bool:
+    """Whether any parameter is in single precision."""
+    return any(
+        getattr(leaf, "dtype", None) == np.float32 for leaf in jax.tree.leaves(distributions)
+    )
+
+
+def base_distribution(distribution: Any) -> Any:
+    """A distribution without the wrappers that only reshape it."""
+    while isinstance(distribution, dist.Independent | dist.ExpandedDistribution):
+        distribution = distribution.base_dist
+    return distribution
+
+
+def parts_of(distribution: Any) -> Iterator[Any]:
+    """A distribution and all those inside it."""
+    yield distribution
+    for inner in jax.tree.leaves(vars(distribution), lambda x: isinstance(x, dist.Distribution)):
+        if isinstance(inner, dist.Distribution):
+            yield from parts_of(inner)
+
+
+def count(points: Values) -> int:
+    """How many points there are."""
+    return len(next(iter(points.values())))
+
+
+def take(points: Values, at: Any) -> Values:
+    """The points at an index, a slice or a mask."""
+    return {name: values[at] for name, values in points.items()}
+
+
+def joined(*groups: Values) -> Values:
+    """The points of several groups."""
+    return {name: np.concatenate([group[name] for group in groups]) for name in groups[0]}
+
+
+def stacked(points: list[Values]) -> Values:
+    """Single points as a group."""
+    return {name: np.stack([np.asarray(point[name]) for point in points]) for name in points[0]}
+
+
+def unpacked(layout: Layout, x: Array) -> Values:
+    """(..., scalars) by site."""
+    ends = np.cumsum([prod(shape) for _, shape in layout], dtype=int)
+    return {
+        name: x[..., end - prod(shape) : end].reshape((*x.shape[:-1], *shape))
+        for (name, shape), end in zip(layout, ends, strict=True)
+    }
 
 
 @dataclass(frozen=True)
@@ -78,73 +141,46 @@ class Subject:
     global that has since changed.
     """
 
-    model: Callable[[Any], Any] = field(compare=False)
-    sites: tuple[tuple[str, tuple[int, ...]], ...]
-    """The latent sites' names and shapes."""
+    function: Callable[[Any], Any] = field(compare=False)
     fingerprint: str
+    names: tuple[str, ...]
+    """Of all its sample sites."""
     single_precision: bool
-    """Whether the model uses any float32 numbers."""
+    """Whether it computes with any float32 numbers."""
+    loops: bool
+    """Whether it holds a compiled loop, which would compile anew on each uncompiled run."""
 
-    def log_terms(self, data: Box, values: Values) -> Array:
-        """The log density of each site, latent or observed."""
-        return _log_terms(self.model, data, values)
+    def trace(self, data: Box, values: Values) -> tuple[Values, Trace]:
+        """The log density of each site, latent or observed; and the sites themselves."""
+        return _trace(self.function, data, values)
 
-    def test_points(self, data: Box, key: Array) -> tuple[Values, Values]:
-        """A draw of the prior; and a point well inside the support, wherever its mass is."""
-        drawn, interior = {}, {}
-        for name, site in _trace(self.model, data, key).items():
-            if not site["is_observed"]:
-                key, own = jax.random.split(key)
-                transform = biject_to(site["fn"].support)
-                shape = transform.inverse_shape(jnp.shape(site["value"]))
-                drawn[name] = site["value"]
-                interior[name] = transform(jax.random.uniform(own, shape, minval=-1, maxval=1))
-        return drawn, interior
+    def log_joint(self, data: Box, values: Values) -> Array:
+        """The log of prior × likelihood."""
+        return sum(self.trace(data, values)[0].values())
 
 
-def _trace(model: Callable[[Any], Any], data: Box, key: Array) -> dict[str, Any]:
-    # `init_to_sample` also copes with improper priors, which cannot be drawn from.
-    drawing = handlers.substitute(handlers.seed(model, key), substitute_fn=init_to_sample)
-    trace = handlers.trace(drawing).get_trace(data.content)
-    return {name: site for name, site in trace.items() if site["type"] == "sample"}
+def _trace(function: Callable[[Any], Any], data: Box, values: Values) -> tuple[Values, Trace]:
+    with numpyro.validation_enabled():  # Values outside a site's support then have density 0.
+        terms, trace = compute_log_probs(function, (data.content,), {}, values)
+    return terms, {name: trace[name] for name in terms}
 
 
-def _log_terms(model: Callable[[Any], Any], data: Box, values: Values) -> Array:
-    return jnp.stack(list(compute_log_probs(model, (data.content,), {}, values)[0].values()))
+def compiled(
+    function: Callable[[Any], Any], data: Any, point: Mapping[str, Array]
+) -> tuple[Box, Subject]:
+    """Trace a function whose latent sites are shaped like `point`."""
 
+    def describe(box: Box) -> Subject:
+        names: list[str] = []
 
-def holds_float32(distributions: Any) -> bool:
-    """Whether any parameter is in single precision."""
-    return any(
-        getattr(leaf, "dtype", None) == np.float32 for leaf in jax.tree.leaves(distributions)
-    )
+        def terms(box: Box, values: Values) -> Values:
+            found = _trace(function, box, values)[0]
+            names.extend(found)
+            return found
 
+        text = jax.jit(terms, keep_unused=True).lower(box, dict(point)).as_text()
+        fingerprint = sha256(text.encode()).hexdigest()
+        loops = "stablehlo.while" in text or "stablehlo.case" in text
+        return Subject(function, fingerprint, tuple(names), "f32>" in text, loops)
 
-def _describe(model: Callable[[Any], Any], data: Box) -> Subject:
-    shapes, singles = {}, []
-
-    def look(data: Box) -> None:
-        for name, site in _trace(model, data, jax.random.key(0)).items():
-            singles.append(holds_float32(site["fn"]))
-            if site["is_observed"]:
-                continue
-            if site["fn"].support.is_discrete:
-                raise InputError(
-                    f"model: the latent site {name!r} is discrete, and NUTS cannot sample it. Sum "
-                    "it out, for example with MixtureSameFamily, or observe it."
-                )
-            shapes[name] = jnp.shape(site["value"])
-
-    jax.eval_shape(look, data)
-    if not shapes:
-        raise InputError("model: there is no latent site. Give a model with one to infer.")
-    values = {name: jax.ShapeDtypeStruct(shape, float) for name, shape in shapes.items()}
-    program = jax.jit(partial(_log_terms, model), keep_unused=True).lower(data, values).as_text()
-    single = any(singles) or "f32>" in program
-    return Subject(model, tuple(shapes.items()), sha256(program.encode()).hexdigest(), single)
-
-
-def trace_model(model: Callable[[Any], Any], data: Any) -> tuple[Subject, Box]:
-    """Find the model's latent sites, and how its data can be passed."""
-    box, subject = boxed(data, partial(_describe, model))
-    return subject, box
+    return boxed(data, describe)

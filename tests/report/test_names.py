@@ -20,10 +20,9 @@ from typer.testing import CliRunner
 import grl_ppl as grl
 from grl_ppl import figures, progress
 from grl_ppl.arrays import in_float64
-from grl_ppl.checks.calibration import Ranks
 from grl_ppl.checks.findings import infer
 from grl_ppl.checks.rationality import Rationality
-from grl_ppl.checks.summary import knowledge_plots, plots, posterior_plots
+from grl_ppl.checks.summary import knowledge_plots, posterior_plots
 from grl_ppl.cli.app import app
 from grl_ppl.decisions.plots import plot_decision
 from grl_ppl.model.counts import as_counts
@@ -34,6 +33,8 @@ from grl_ppl.report.images import narrowed
 from grl_ppl.report.page import page
 from grl_ppl.report.phrases import Section
 from grl_ppl.report.text import show
+from grl_ppl.validation.rank_plots import plot_ranks
+from grl_ppl.validation.ranks import Ranks
 
 ODD, SPELT = "_$^$\\x\x1b\U00013000", "_$^$\\x\\x1b\\U00013000"
 """Hidden from a legend, bad mathematics, a control, and a hieroglyph that none of our fonts has."""
@@ -72,7 +73,7 @@ def choices_plot(inference):
 
 def ranks_plot(_):
     positions = np.random.default_rng(0).random((20, 3))
-    return plots.plot_ranks(Ranks("nuts", "nuts", NAMES, positions, np.full(3, 0.5), 0), 3)
+    return plot_ranks(Ranks("nuts", "nuts", NAMES, positions, np.full(3, 0.5), 0), 3)
 
 
 def runs_plot(_):

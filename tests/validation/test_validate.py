@@ -157,7 +157,7 @@ def test_a_belief_can_be_claimed_for_our_own_model(two_state):
         (updates.coin, {"q": dist.Beta(1, 1)}, "latent sites: 'p'"),
         (updates.coin, {"p": 0.5}, "not a NumPyro distribution"),
         (updates.coin, {"p": dist.Beta(np.ones(2), 1)}, "shape"),
-        (lambda _: numpyro.sample("k", dist.Poisson(1)), {}, "discrete"),
+        (lambda _: numpyro.sample("k", dist.Poisson(1)), {"k": dist.Gamma(1.0)}, "discrete"),
     ],
 )
 def test_bad_input(model, claim, message):
