@@ -68,7 +68,7 @@ def hard_problems(first, last, check=""):
 def alarms(worlds):
     """The share of worlds drawn from a model in which the log is said to contradict it."""
     rng = generator(0, "alarms")
-    flat = grl.Problem.from_arrays(np.ones((12, 1, 12)))
+    flat = grl.Problem.from_arrays(np.ones((12, 1, 12)), np.arange(12), 0.5)
     bundled = map(grl.load_problem, ("two_state", "chain_tied", "chain_expert", "frozen_lake"))
     for problem in flat, *(replace(each, doubt=0) for each in bundled):
         with jax.enable_x64():

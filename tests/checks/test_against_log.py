@@ -9,7 +9,7 @@ import grl_ppl as grl
 from grl_ppl.checks.priors import LEVEL, check_priors
 from grl_ppl.model.counts import as_counts
 
-FLAT = grl.Problem.from_arrays(np.ones((20, 1, 20)))
+FLAT = grl.Problem.from_arrays(np.ones((20, 1, 20)), np.arange(20), 0.5)
 RING = 19 * np.roll(np.eye(20), 1, 1) + np.eye(20)
 
 
