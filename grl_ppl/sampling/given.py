@@ -103,7 +103,7 @@ def _of_tree(tree: xr.DataTree, counts: Counts) -> tuple[dict[str, Floats], dict
         for name, array in tree[group].data_vars.items() if group in tree.children else ():
             if not {"chain", "draw"} <= set(array.dims):
                 raise InputError(f"posterior: {name} lacks the axes chain and draw. Keep them.")
-            for dim in labels.keys() & set(map(str, array.dims)):
+            for dim in labels.keys() & set(map(str, array.dims)) if array.size else ():
                 array = along("posterior", array, dim, labels[dim])
             found[str(name)] = array.transpose("chain", "draw", ...).to_numpy()
         return found

@@ -160,10 +160,15 @@ class Space:
             assert shares is not None
             sides = [shares.entries[shares.sides.index == 2 * i + side] for side in (0, 1)]
             low, high = expit([shares.low[i], shares.high[i]])
-            middle = (low + high) / 2
-            total = max(16 * middle * (1 - middle) / (high - low) ** 2, len(np.concatenate(sides)))
-            for side, share in zip(sides, (middle, 1 - middle), strict=True):
-                alpha[side] *= total * share / alpha[side].sum()
+            sums = np.array([alpha[side].sum() for side in sides])
+            # The posterior keeps to the bound that is nearer to the share without the statement.
+            margin = min((high - low) / 2, 0.02 * min(high, 1 - low))
+            aim = np.clip(sums[0] / sums.sum(), low + margin, high - margin)
+            parts = np.array([aim, 1 - aim])
+            # No side loses concentration, which would change the shares within it.
+            total = max((sums / parts).max(), min(aim * (1 - aim) / (high - low) ** 2, 1e12))
+            for side, scale in zip(sides, total * parts / sums, strict=True):
+                alpha[side] *= scale
         return alpha
 
 

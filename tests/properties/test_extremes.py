@@ -10,6 +10,7 @@ from oracles import assert_agree, chain_mean, weighted_mean
 from scipy.special import softmax
 
 import grl_ppl as grl
+from grl_ppl.model.temperature import state_temperatures
 from grl_ppl.sampling.exact import draw
 
 PRIOR = np.array([[[3.0, 1], [1, 2]], [[1, 1], [2, 3]]])
@@ -115,8 +116,21 @@ def test_an_outcome_too_rare_for_the_draws_still_gets_its_moments():
     counts = grl.fit(problem.without_expert(), 50 * ONE_OUTCOME).counts
     draws = draw(grl.fit(problem, counts).counts, np.random.default_rng(0), chains=4, draws=250)
     assert np.flatnonzero(draws.unresolved).tolist() == [0, 1]
-    expected = 1e-4 / 50, np.sqrt(1e-4 / 50 / 51)
-    np.testing.assert_allclose(np.array(draws.moments)[:, 1], expected, rtol=1e-3)
+    # A moment of a Dirichlet entry is the conjugate one, times the tilt's rise if it is seen.
+    prior, _, discount, rewards = CASES["tiny concentrations, no log"]
+    alpha, temperature = prior + 50 * ONE_OUTCOME, state_temperatures(problem)[:, None]
+
+    def mean_tilt(more):
+        p = tables(alpha + more * np.eye(1, 8, 1).reshape(2, 2, 2))
+        q = oracles.enumerated(p, rewards[:, None, None] + NONE, discount)[1]
+        return weighted_mean(oracles.tilt(q, OPINIONS, temperature), np.ones(len(p)))
+
+    (plain, _), weighted = mean_tilt(0), draws.weighted
+    for power, conjugate in (1, 1e-4 / 50), (2, 1e-4 / 50 / 51):
+        values = weighted.worlds.theta[..., 1] ** power / conjugate
+        found = weighted.mean(values), weighted.error(values, draws.health.ess)
+        assert found[1] < 0.2
+        assert_agree(found, np.array(mean_tilt(power)) / plain)
 
 
 @pytest.mark.parametrize("size", [1e-4, 1, 1e9])

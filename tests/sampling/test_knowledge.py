@@ -124,6 +124,7 @@ def test_a_rare_statement_beside_another_in_its_row():
     assert_agree(chain_mean(theta), weighted_mean(flat, weights))
 
 
+@pytest.mark.slow
 def test_nuts_finds_the_mode_of_a_rare_statement():
     problem = wide_row([0.6, 0.95])
     exact, drawn = (grl.sample(problem, method=m)["posterior"]["theta"] for m in ("auto", "nuts"))

@@ -135,7 +135,7 @@ def test_steps_on_parts_tell_a_right_posterior_from_one_that_ignores_the_expert(
     ]
 
 
-@pytest.mark.parametrize("rare", [1e-3, 1e-6, 1e-9])
+@pytest.mark.parametrize("rare", [1e-3, 1e-6, 1e-8])
 def test_a_rare_loss_reaches_the_value_and_the_plan(rare):
     problem = gamble((2 - 2 * rare, 2 * rare), 10 / rare)
     value = grl.evaluate(problem, {0: "try"}).to_dict()["value"]

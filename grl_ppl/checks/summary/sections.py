@@ -29,15 +29,12 @@ def _computation(data: Data) -> Iterator[str]:
         faults = "; ".join(health["faults"])
         yield f"The computation: not sound. Do not rely on the posterior: {faults}."
         return
-    how = (
-        f"The posterior's chains are healthy: R-hat {health['r_hat']:.3f}, "
-        f"{health['ess']:,.0f} effective draws, no divergence."
-    )
+    how = f"R-hat {health['r_hat']:.3f}, {health['ess']:,.0f} effective draws"
     if data["sampler"] == "direct":
         form = "needs no chains" if data["problem"]["tilted"] else "is conjugate"
-        how = f"The posterior {form}: {health['draws']:,} independent draws."
-    agreed = f" A second opinion, by {second['method']}, agrees." if second else ""
-    yield f"The computation: sound. {how}{agreed}"
+        how = f"The posterior {form}: {health['draws']:,} independent draws"
+    agreed = f", confirmed by {second['method']}" if second else ""
+    yield f"The computation: sound. {how}{agreed}."
 
 
 def _closed_form(data: Data) -> Iterator[str]:
@@ -45,17 +42,9 @@ def _closed_form(data: Data) -> Iterator[str]:
         state = {"pass": "is right", "fail": "is wrong", "inconclusive": "could not be confirmed"}
         grade = data["findings"]["closed_form"]
         yield f"The closed form: {grade}, and its update {state[update['verdict']]}."
-
-
-def _update_check(data: Data) -> Iterator[Section]:
-    if update := data.get("update_check"):
-        problem = data["problem"]
-        sentences = [each["message"] for each in (update["identity"], update["sampling"]) if each]
-        if not problem["transitions_seen"] and problem["unknown_rows"]:
-            sentences.append("With no log the update changes nothing, so this says little of it.")
-        yield Section(
-            "The update check", sentences, flag=update["verdict"] * (update["verdict"] != "pass")
-        )
+        yield from (each["message"] for each in (update["identity"], update["sampling"]) if each)
+        if not data["problem"]["transitions_seen"] and data["problem"]["unknown_rows"]:
+            yield "With no log the update changes nothing, so this says little of it."
 
 
 def _opening(data: Data) -> Section:
@@ -103,7 +92,6 @@ def summary(data: Data, *, in_full: bool = False) -> list[Section]:
         *about_rewards(data, parameters),
         *about_transitions(data, parameters),
         *about_belief(data),
-        *_update_check(data),
         *about_the_log(data, in_full=in_full),
         *about_sensitivity(data, in_full=in_full),
     ]
