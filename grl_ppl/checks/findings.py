@@ -50,17 +50,15 @@ def sample_for_check(
     return refereed(draws, generator(seed, "second opinion"))
 
 
-def infer(
-    exact: Draws, seed: int, second: SecondOpinion | None = None, *, resample: bool = True
-) -> Inference:
-    """Weigh the expert and the model. Without `resample`, conflicts get no chains of their own."""
+def infer(exact: Draws, seed: int, second: SecondOpinion | None = None) -> Inference:
+    """Weigh the expert and the model."""
     counts = exact.counts
     plain = plain_draws(counts, seed) if expert_matters(counts.problem) else exact
     expert = weigh_expert(plain) if counts.problem.has_decisions else None
     if exact.bayes_factor is None:
         exact = replace(exact, bayes_factor=weigh_opinions(exact, generator(seed, "opinions")))
     conflicts = find_conflicts(plain, exact, seed)
-    both_ways = answers(exact, conflicts, generator(seed, "conflicts") if resample else None)
+    both_ways = answers(exact, conflicts, None if exact.given else generator(seed, "conflicts"))
     checks = against_log(exact, conflicts, generator(seed, "the log"))
     return Inference(
         exact, plain, expert, seed, conflicts, both_ways, rationality(exact), checks, second
@@ -101,7 +99,7 @@ def investigate(
         after if not counts.total or (given and sampled) else fit_with_health(nothing, method, seed)
     )
     draws, second = sample_for_check(counts, seed, given)
-    inference = infer(draws, seed, second, resample=not given)
+    inference = infer(draws, seed, second)
     reference, rng = Reference(inference.draws), generator(seed, "checks")
     fits = {"refitted": reference.measure(after.belief, rng)}
     if before is not after:

@@ -46,6 +46,8 @@ def compared(
 ) -> Agreement:
     """By the means of `quantities`. Each set is worth so many independent draws."""
     mine, others = quantities(ours), quantities(theirs)
+    shared = [k for k in mine if k in others and np.isfinite(np.append(mine[k], others[k])).all()]
+    mine, others = ({name: each[name] for name in shared} for each in (mine, others))
     if not mine:
         return Agreement(True, "", 0.0)
     first, second = (np.array(list(each.values()), float).T for each in (mine, others))

@@ -79,6 +79,18 @@ def p_informed(log_bayes_factor: Floats | float, doubt: float) -> Floats:
     return np.asarray(expit(log_bayes_factor - logit(doubt)))
 
 
+def from_mixed(log_likelihood: Floats, doubt: float, ess: float) -> BayesFactor:
+    """From log L in the posterior's own draws. B is NaN where they show too little of a part."""
+    if not doubt:
+        return BayesFactor(np.nan, np.nan, 1.0)
+    informed = p_informed(log_likelihood, doubt)
+    share = float(informed.mean())
+    if min(share, 1 - share) * ess < 10:
+        return BayesFactor(np.nan, np.nan, share)
+    error = informed.std() / np.sqrt(ess) / (share * (1 - share))
+    return BayesFactor(float(logit(share) + logit(doubt)), float(error), share)
+
+
 def mixed(
     informed: Draws,
     without: Draws,

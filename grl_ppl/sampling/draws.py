@@ -58,6 +58,8 @@ class Draws:
     bayes_factor: BayesFactor | None = None
     faults: tuple[str, ...] = ()
     """What is wrong with them that the chains' diagnostics do not show."""
+    given: bool = False
+    """Whether they are the user's, so that no chains should run to go with them."""
     sampled_for: Counts | None = None
     """What they are the posterior of, if not `counts`: as when the expert is left out."""
 
@@ -108,8 +110,7 @@ class Draws:
     def moments(self) -> tuple[Floats, Floats]:
         """(D,) the mean and the sd of θ."""
         weighted = self.weighted
-        first = self.theta[0, 0]  # A plain sum of many numbers near 1 would lose their last digits.
-        mean = first + weighted.mean(weighted.worlds.theta - first)
+        mean = weighted.mean(weighted.worlds.theta)
         sd = np.sqrt(weighted.mean(np.square(weighted.worlds.theta - mean)))
         # Without extra draws of its own, a rare entry bears on no value, and so nothing tilts it.
         if (rare := self.unresolved & (weighted.extra < 8)).any() and not self.problem.own_prior:

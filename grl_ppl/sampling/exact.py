@@ -13,7 +13,7 @@ from grl_ppl.model.factors.opinions import Opinions
 from grl_ppl.model.joint import Model
 from grl_ppl.model.priors.own import OwnPrior
 from grl_ppl.model.problem import Problem
-from grl_ppl.sampling.doubt import bayes_factor, mixed, p_informed
+from grl_ppl.sampling.doubt import bayes_factor, from_mixed, mixed, p_informed
 from grl_ppl.sampling.draws import BayesFactor, Draws
 from grl_ppl.sampling.health import LEAST_ESS, Effort, until_healthy
 from grl_ppl.sampling.modes import by_tempering, is_small, with_every_mode
@@ -122,6 +122,9 @@ def weigh_opinions(draws: Draws, rng: np.random.Generator) -> BayesFactor | None
     model, (chains, length) = Model.of(draws.counts), draws.theta.shape[:2]
     if (opinions := model.find(Opinions)) not in model.tilt or opinions is None:
         return None
+    if draws.given:
+        log_likelihood = opinions.log_likelihood(draws.optimum.q).ravel()
+        return from_mixed(log_likelihood, float(opinions.doubt), draws.health.ess)
     sampler, length = Sampler(model, [draws.counts] * chains, rng), min(length, 1000)
     informed = sampler._parts[0].draw(length) if opinions.doubt else draws
     (log_factor,), (error,) = sampler._bayes_factor(informed, sampler._parts[1].draw(length))

@@ -57,7 +57,7 @@ def given_draws(posterior: Posterior, counts: Counts) -> Draws:
     worlds = World(Process.of(problem), problem.rows.normalise(theta), kept, logs)
     if problem.own_prior and problem.own_prior.function:
         OwnPrior.of(problem).verify(problem, worlds)
-    draws = Draws(counts, worlds, sampler, stats)
+    draws = Draws(counts, worlds, sampler, stats, given=True)
     if isinstance(posterior, xr.DataTree) and "faults" in (attrs := posterior["posterior"].attrs):
         factor = json.loads(attrs["bayes_factor"])
         faults = tuple(json.loads(attrs["faults"]))

@@ -24,7 +24,9 @@ class Weighted:
 
     def mean(self, values: Floats) -> Floats:
         """(chain, draw, ...) -> (...)."""
-        return np.tensordot(self.weights, values, 2)
+        # A plain sum of many numbers that are nearly alike would lose their last digits.
+        first = np.nan_to_num(values[0, 0], posinf=0, neginf=0)
+        return np.asarray(first + np.tensordot(self.weights, values - first, 2))
 
     @property
     def p_best(self) -> Floats:

@@ -18,6 +18,7 @@ def test_arrays_make_the_same_problem_as_the_file(two_state):
         truth=two_state.transitions(two_state.truth),
         states=["s1", "s2"],
         actions=["a1", "a2"],
+        doubt=0,
     )
     assert problem.to_dict() == two_state.to_dict()
 

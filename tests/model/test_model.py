@@ -105,7 +105,7 @@ def test_an_opinion_counts_where_its_advantage_is_mostly_constant():
             "a": {"go": {"known": {"b": 1}}, "stop": end},
             "b": {"go": {"prior": {"win": 1, "end": 3}}, "stop": end},
         },
-        "expert": {"opinions": {"a": {"best": "go", "confidence": 0.99}}},
+        "expert": {"opinions": {"a": {"best": "go", "confidence": 0.99}}, "doubt": 0},
     }
     tree = grl.sample(grl.Problem.from_dict(content))
     temperature = float(tree["constant_data"]["temperature"][0])

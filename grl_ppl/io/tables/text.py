@@ -146,6 +146,9 @@ def _first_rows(
 def _separator(lines: list[str]) -> str:
     """Where there is none, blanks stand between the cells, or around the arrows of paths."""
     sample = "".join(islice(filter(str.strip, lines), TOP // 2))[:_SAMPLE]
+    if header := re.match(r"state([,;\t|])\w", sample):
+        return header[1]
+    sample = re.sub(r"['~\\]", "x", sample)  # CleverCSV would try these as quotes or escapes.
     dialect = Detector().detect(sample, delimiters=list(",;\t|"), method="consistency")
     return (
         ","
@@ -209,7 +212,7 @@ def _require_aligned(sheet: Sheet, quoted_with: str | None) -> None:
             raise InputError(
                 f"{sheet.place(int(position))}: this row has more cells than the header's {names}. "
                 "Give every column a name, and put quotation marks around a cell that holds the "
-                "separator or a decimal comma."
+                "separator or a decimal comma. If the separator was mistaken, give --separator."
             )
         codes, cells = coded(column) if quoted_with and not is_numeric(column) else ((), ())
         for code, cell in enumerate(cells):

@@ -5,7 +5,7 @@ import pytest
 from oracles import assert_agree
 
 from grl_ppl.agents.planners import search
-from grl_ppl.agents.planners.scalar import Index, bisect, uniform
+from grl_ppl.agents.planners.scalar import Unsigned, bisect, uniform
 from grl_ppl.agents.planners.urns import Urns
 from grl_ppl.agents.tracker import Tracker
 
@@ -21,7 +21,7 @@ def test_the_stream_is_splitmix64(float64):
 
 def test_bisection_stays_within_its_row(float64):
     below, x = jnp.array([9.0, 1, 1, 2, 4, 7, 0, 0]), jnp.array([0, 1, 1.5, 2, 6.9, 7, 99])
-    found = jax.jit(jax.vmap(lambda x: bisect(below, Index(1), Index(5), x, 7)))(x)
+    found = jax.jit(jax.vmap(lambda x: bisect(below, Unsigned(1), Unsigned(5), x, 7)))(x)
     assert found.tolist() == [1, 3, 3, 4, 5, 5, 5]
 
 
@@ -39,7 +39,7 @@ def test_lazy_draws_are_distributed_as_under_a_whole_model(tangle, evidence, flo
         move, unseen = urns.simulator(tracker.mdp, below, seen.log_weight, jnp.uint64(1), 5)
 
         def step(revealed, i):
-            pair = jnp.array([s * 3 + a for s, a in script], Index)[i % 5]
+            pair = jnp.array([s * 3 + a for s, a in script], Unsigned)[i % 5]
             revealed, _, reached = move(revealed, i // 5, pair, uniform(jnp.uint64(2), i))
             return revealed, reached
 
