@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from typer.testing import CliRunner
 
+from grl_ppl.checks.summary.sections import summary
 from grl_ppl.cli.app import app
 from grl_ppl.report.images import DPI
 from grl_ppl.report.page import page as render
@@ -72,9 +73,9 @@ def large(folder):
     return folder / "ring.yaml"
 
 
-def like_icu(summary, path):
+def like_icu(saved, path):
     """A check's page with as many opinions and parameters as ICU-Sepsis, and many conflicts."""
-    data = json.loads(summary.read_text())
+    data = json.loads(saved.read_text())
     data["problem"] |= {"opinions": STATES, "tilted": True}
     data["parameters"] = (data["parameters"] * 700)[:92_732]
     for i, state in enumerate(data["states"]):
