@@ -59,7 +59,7 @@ def test_each_draw_s_q_belongs_to_its_theta(build):
 def test_shared_and_known_rows_agree_with_the_sampler(build, awkward):
     keys = jax.random.split(jax.random.key(0), (16, 301))
     theta, _ = chains(build("psrl:doubt=0", awkward), np.zeros(len(awkward.prior)), keys)
-    exact = grl.sample(awkward)["posterior"]["theta"]
+    exact = grl.sample(awkward.with_expert(doubt=0))["posterior"]["theta"]
     assert_agree(chain_mean(theta), chain_mean(exact))
 
 
