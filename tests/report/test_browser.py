@@ -83,7 +83,7 @@ def like_icu(saved, path):
         state["conflict"] = i >= 500
         answer = {"action": "step", "p_best": state["p_best"]}
         conflict = {"text": f"jump is best in {i}", "with": answer, "without": None, "changed": []}
-        data["conflicts"] = [conflict] * state["conflict"] + data["conflicts"]
+        data["conflicts"] = [conflict | {"kind": "opinion"}] * state["conflict"] + data["conflicts"]
     html = render("pass", summary(data, in_full=True), [], {}, whole=True)
     path.write_text(html, encoding="utf-8")
     return path
