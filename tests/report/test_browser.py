@@ -203,7 +203,7 @@ def test_names_are_text(visit):
 
 def test_the_first_screen_of_a_large_page_says_what_matters(visit, pages):
     states = pd.read_csv(pages["large check"].with_name("states.csv"))
-    sureness = states[["p_best.step", "p_best.jump"]].max(axis=1)
+    sureness = states["p_best.step"].where(states["action"] == "step", states["p_best.jump"])
     tab = visit("icu", DESKTOP)
     flags = tab.locator("nav strong").all_inner_texts()
     assert flags[:2] == [f"unsure in {(sureness < 0.9).sum()} of 716 states", "216 found"]
